@@ -1,0 +1,3 @@
+"""From recorded robot demonstrations to a policy on a Raspberry Pi."""
+
+__version__ = "0.1.0"

@@ -1,0 +1,36 @@
+"""What we tell the user on stderr: mistakes, warnings and progress."""
+
+import os
+import sys
+
+EXTRAS = {"av", "pyarrow", "tokenizers", "transformers"}
+
+
+class ActpredError(ValueError):
+    """A problem the user can fix. The message is one line with the cause and the remedy."""
+
+
+def say(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)
+
+
+def warn(message: str) -> None:
+    say(f"WARNING: {message}")
+
+
+def first_line(error: BaseException) -> str:
+    """A library's error, short enough to quote in one of ours."""
+    return (str(error).strip() or type(error).__name__).splitlines()[0][:200]
+
+
+def not_installed(error: ModuleNotFoundError) -> ActpredError:
+    package = (error.name or "").partition(".")[0]
+    remedy = f"{sys.executable} -m pip install {package}"
+    if package not in EXTRAS:
+        remedy = "bash _set.sh (without --robot), or do this on the laptop and use an .onnx model here"
+    return ActpredError(f"this needs {package}, which is not installed; run {remedy}")
+
+
+def program() -> str:
+    """How the user started us, for the commands that we suggest."""
+    return os.environ.get("ACTPRED_COMMAND", "actpred")

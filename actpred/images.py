@@ -1,0 +1,76 @@
+"""The one decode and the one resize that training, prediction and calibration share."""
+
+import functools
+import os
+import warnings
+from typing import IO, TypeAlias
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from actpred.errors import ActpredError
+from actpred.options import Size
+
+Picture: TypeAlias = np.ndarray | Image.Image | str | os.PathLike
+
+SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp")
+MAX_PIXELS = 64_000_000
+MAX_TAPS = 4
+
+warnings.simplefilter("ignore", Image.DecompressionBombWarning)  # our own limit is lower
+
+
+def decode(source: str | os.PathLike | IO[bytes]) -> np.ndarray:
+    try:
+        with Image.open(source, formats=("JPEG", "PNG", "BMP", "WEBP")) as image:  # type: ignore[arg-type]
+            if image.width * image.height > MAX_PIXELS:
+                raise ValueError(f"{image.width}x{image.height} is over {MAX_PIXELS:,} pixels")
+            ImageOps.exif_transpose(image, in_place=True)
+            return to_rgb(image)
+    except FileNotFoundError:
+        raise ActpredError(f"{source} does not exist") from None
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+        cause = "damaged, or another format" if isinstance(error, Image.UnidentifiedImageError) else error
+        raise ActpredError(f"{source} is not a usable image ({cause}); replace or delete it") from None
+
+
+def to_rgb(picture: Picture, bgr: bool = False) -> np.ndarray:
+    """(height, width, 3) uint8, possibly a view of the caller's array. `bgr` describes arrays only."""
+    if isinstance(picture, str | os.PathLike):
+        return decode(picture)
+    if isinstance(picture, Image.Image):
+        if 0x0112 in picture.getexif():  # orientation
+            picture = ImageOps.exif_transpose(picture)
+        if picture.mode.startswith("I"):  # convert() would saturate 16-bit grey
+            return to_rgb(np.asarray(picture).astype(np.uint16))
+        return np.asarray(picture if picture.mode == "RGB" else picture.convert("RGB"))
+    pixels = np.atleast_3d(picture)
+    if pixels.dtype == np.uint16:
+        pixels = (pixels >> 8).astype(np.uint8)
+    if pixels.dtype != np.uint8 or pixels.ndim != 3 or pixels.shape[2] not in (1, 3, 4) or not pixels.size:
+        found = f"{pixels.dtype} {np.shape(picture)}" if pixels.dtype != object else type(picture).__name__
+        raise ActpredError(f"an image must be a uint8 array of shape (height, width, 3), not {found}")
+    if pixels.shape[2] == 1:
+        return pixels.repeat(3, 2)
+    return pixels[..., 2::-1] if bgr else pixels[..., :3]
+
+
+@functools.lru_cache(64)
+def _taps(source: int, target: int) -> np.ndarray:
+    """(taps, target) source positions, evenly spread over each target cell."""
+    taps = 1 if source == target else min(MAX_TAPS, max(2, -(-source // target)))
+    centres = (np.arange(target) + (np.arange(taps)[:, None] + 0.5) / taps) * source / target
+    return centres.astype(np.intp)
+
+
+def prepare(picture: Picture, size: Size, bgr: bool = False) -> np.ndarray:
+    """A new RGB array of `size`. Each pixel is the mean of at most 4x4 samples from its cell.
+
+    Sampling reads only a few rows of a large frame, so 1080p costs little more than VGA.
+    """
+    pixels = to_rgb(picture)  # channels are swapped last, where the image is small
+    rows, columns = _taps(pixels.shape[0], size.height), _taps(pixels.shape[1], size.width)
+    total = pixels[rows].sum(0, np.uint16).take(columns, 1).sum(1, np.uint16)
+    count = len(rows) * len(columns)
+    small = ((total + count // 2) // count).astype(np.uint8)
+    return small[..., ::-1].copy() if bgr and isinstance(picture, np.ndarray) else small

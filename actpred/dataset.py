@@ -1,0 +1,154 @@
+"""Writing episode folders: `DataRecorder` for a live robot, `EpisodeWriter` beneath it."""
+
+import io
+import os
+import re
+import time
+from collections import deque
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from PIL import Image
+
+from actpred.episodes import MAIN, camera_folder
+from actpred.errors import ActpredError
+from actpred.files import new_folder, write_whole
+from actpred.images import Picture, to_rgb
+from actpred.vectors import finite
+
+MAX_WAITING = 64  # frames; beyond this `record` waits for the disk instead of dropping any
+
+
+def new_episode(root: Path) -> Path:
+    taken = (re.fullmatch(r"episode_(\d+)", path.name) for path in root.glob("episode_*"))
+    return new_folder(root, "episode_{:03d}", 1 + max((int(match[1]) for match in taken if match), default=0))
+
+
+def jpeg(pixels: np.ndarray) -> bytes:
+    buffer = io.BytesIO()
+    Image.fromarray(pixels).save(buffer, "JPEG", quality=95)
+    return buffer.getvalue()
+
+
+def _append_row(path: Path, row: np.ndarray, index: int) -> None:
+    """Grow a .npy in place. The row lands before the header that counts it, so the file is always valid."""
+    header = io.BytesIO()  # NumPy pads it to leave room for the first axis to grow
+    fields = {"descr": row.dtype.str, "fortran_order": False, "shape": (index + 1, *row.shape)}
+    np.lib.format.write_array_header_1_0(header, fields)
+    if not index:
+        return write_whole(path, header.getvalue() + row.tobytes())
+    with path.open("r+b") as file:
+        file.seek(header.tell() + index * row.nbytes)
+        file.write(row.tobytes())
+        file.seek(0)
+        file.write(header.getvalue())
+
+
+class EpisodeWriter:
+    """Appends steps to one folder. The action goes last: a step exists once its action does."""
+
+    def __init__(self, folder: Path, instruction: str | None = None, columns: Sequence[str] | None = None):
+        self.folder, self.steps = folder, 0
+        for name, text in {"instruction.txt": instruction, "columns.txt": "\n".join(columns or ())}.items():
+            if text:
+                (folder / name).write_text(text + "\n", "utf-8")
+
+    def append(
+        self,
+        frames: Mapping[str, bytes],
+        action: np.ndarray,
+        state: np.ndarray | None = None,
+        timestamp: float | None = None,
+    ) -> None:
+        for camera, data in frames.items():
+            images = self.folder / camera_folder(camera)
+            if not self.steps:
+                images.mkdir()
+            suffix = "png" if data.startswith(b"\x89PNG") else "jpg"
+            (images / f"{self.steps:04d}.{suffix}").write_bytes(data)
+        clock = None if timestamp is None else np.array(timestamp, np.float64)
+        for name, row in {"timestamps": clock, "states": state, "actions": action}.items():
+            if row is not None:
+                _append_row(self.folder / f"{name}.npy", row, self.steps)
+        self.steps += 1
+
+
+class DataRecorder:
+    """Records demonstrations under `data_dir`, one folder per episode. Encoding runs in the background."""
+
+    def __init__(
+        self,
+        data_dir: str | os.PathLike = "./data",
+        action_dim: int | None = None,
+        *,
+        instruction: str | None = None,
+        columns: Sequence[str] | None = None,
+        bgr: bool = False,
+    ):
+        self.data_dir = Path(data_dir).expanduser().absolute()
+        self.action_dim = action_dim or len(columns or ()) or None
+        if columns and len(columns) != self.action_dim:
+            raise ActpredError(f"{len(columns)} column names were given for action_dim={action_dim}")
+        self.instruction, self.columns, self.bgr = instruction, columns, bgr
+        self._thread = ThreadPoolExecutor(1)  # joined at exit, so a forgotten flush() loses nothing
+        self._waiting: deque[Future] = deque()
+        self._writer: EpisodeWriter | None = None
+
+    def record(
+        self,
+        image: Picture | Mapping[str, Picture],
+        action: ArrayLike,
+        state: ArrayLike | None = None,
+        timestamp: float | None = None,
+    ) -> None:
+        """Add one step: what the camera saw (several as {name: image}) and the action taken on seeing it."""
+        now = time.perf_counter() if timestamp is None else timestamp
+        action = finite(action, (self.action_dim or np.size(action),), "the action")
+        state = None if state is None else finite(state, (np.size(state),), "the state")
+        images = image if isinstance(image, Mapping) else {MAIN: image}
+        # A copy in the caller's own channel order is a plain memcpy; the thread reorders it.
+        frames = {name: (to_rgb(one).copy(), isinstance(one, np.ndarray)) for name, one in images.items()}
+        layout = sorted(frames), 0 if state is None else len(state)
+        if self._writer is None:
+            if not frames or not all(re.fullmatch(r"[\w.-]+", name) for name in frames):
+                raise ActpredError(f"camera names may hold letters, digits, '_', '.' and '-': {layout[0]}")
+            self._writer = EpisodeWriter(new_episode(self.data_dir), self.instruction, self.columns)
+            self.action_dim, self._layout, self._began, self._count = len(action), layout, now, 0
+        elif layout != self._layout:
+            raise ActpredError(f"the episode has (cameras, state size) {self._layout}, this step {layout}")
+        while self._waiting and (self._waiting[0].done() or len(self._waiting) >= MAX_WAITING):
+            self._waiting[0].result()  # a failed write is raised here, and again until flush()
+            self._waiting.popleft()
+        job = self._writer, self._count, frames, action, state, now - self._began
+        self._waiting.append(self._thread.submit(self._write, *job))
+        self._count += 1
+
+    def _write(
+        self,
+        writer: EpisodeWriter,
+        step: int,
+        frames: dict[str, tuple[np.ndarray, bool]],
+        action: np.ndarray,
+        state: np.ndarray | None,
+        timestamp: float,
+    ) -> None:
+        if step == writer.steps:  # after a failed step the later ones would close up the gap
+            encoded = {name: jpeg(to_rgb(pixels, self.bgr and raw)) for name, (pixels, raw) in frames.items()}
+            writer.append(encoded, action, state, timestamp)
+
+    def flush(self) -> Path | None:
+        """End the episode and return its folder. The next `record` starts another."""
+        writer, waiting, self._writer, self._waiting = self._writer, self._waiting, None, deque()
+        for job in waiting:
+            job.result()
+        return writer.folder if writer else None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.flush()

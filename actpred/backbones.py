@@ -1,0 +1,109 @@
+"""Image encoders: uint8 frames (batch, height, width, 3) in, a feature map out."""
+
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+
+from actpred.config import PolicyConfig
+from actpred.errors import ActpredError, first_line
+
+SHORT_NAMES = {
+    "mobilenet": "mobilenetv2_100",
+    "efficientnet": "efficientnet_b0",
+    "vit": "vit_small_patch16_224",
+}
+MOTION_GAIN = 4  # differences between frames are much fainter than frames
+
+
+class Backbone(nn.Module):
+    """Subclasses set `net`, which takes centred pixels."""
+
+    net: nn.Module
+    scale: Tensor
+    shift: Tensor
+
+    def __init__(self, mean: tuple[float, ...] = (0.5,), std: tuple[float, ...] = (0.25,), grey: bool = False):
+        super().__init__()
+        self.grey = grey
+        centre, spread = (torch.tensor(v[:1] if grey else v).view(1, -1, 1, 1) for v in (mean, std))
+        self.register_buffer("scale", 1 / (255 * spread))
+        self.register_buffer("shift", -centre / spread)
+
+    def forward(self, *frames: Tensor) -> Tensor:  # (batch, channels, rows, columns)
+        planes = [frame.permute(0, 3, 1, 2) for frame in frames]
+        if self.grey:
+            planes = [plane.float().mean(1, keepdim=True) for plane in planes]
+        return self.net(torch.cat(planes, 1).float().mul_(self.scale).add_(self.shift))
+
+    def shape(self, config: PolicyConfig) -> tuple[int, int, int]:
+        """(channels, rows, columns) of the feature map, found by trying."""
+        blank = torch.zeros(1, *config.image_size, 3, dtype=torch.uint8)
+        with torch.no_grad():
+            channels, rows, columns = self.eval()(*[blank] * config.span).shape[1:]
+        return channels, rows, columns
+
+
+class MotionConv(nn.Conv2d):
+    """Convolves the newer of two stacked frames and their difference. The weights do the subtraction."""
+
+    def forward(self, pair: Tensor) -> Tensor:
+        still, moving = self.weight.chunk(2, 1)
+        weight = torch.cat([-MOTION_GAIN * moving, still + MOTION_GAIN * moving], 1)
+        return self._conv_forward(pair, weight, self.bias)
+
+
+class Simple(Backbone):
+    def __init__(self, span: int, grey: bool):
+        super().__init__(grey=grey)
+        widths = [span * (1 if grey else 3), 16, 32, 64, 32]
+        self.net = nn.Sequential()
+        for before, after in zip(widths, widths[1:], strict=False):
+            conv = MotionConv if span == 2 and not len(self.net) else nn.Conv2d
+            self.net.extend([conv(before, after, 3, 2, 1, bias=False), nn.BatchNorm2d(after), nn.ReLU(True)])
+
+
+class Patches(Backbone):
+    def __init__(self, size: int, width: int):
+        super().__init__()
+        self.net = nn.Conv2d(3, width, size, size)
+
+
+class Pretrained(Backbone):
+    """A timm model. Its BatchNorm statistics stay fixed, as small batches of similar frames would ruin them."""
+
+    def __init__(self, config: PolicyConfig, grey: bool, fetch: bool):
+        import timm
+
+        name = SHORT_NAMES.get(config.backbone, config.backbone)
+        if fetch and (Path(name) / "config.json").is_file():
+            name = f"local-dir:{name}"
+        elif ":" in name or not timm.is_model(name):
+            raise ActpredError(f"--backbone {name} is not a timm model's name or folder; try resnet18")
+        architecture = timm.models.load_model_config_from_path(name[10:])[1] if ":" in name else name
+        options = {"img_size": tuple(config.image_size)} if architecture.startswith(("vit", "deit")) else {}
+        if config.backbone == "mobilenet":
+            options["act_layer"] = nn.ReLU  # type: ignore[assignment]  # ReLU6 is no operator of the NPU's
+        try:
+            net = timm.create_model(
+                name, fetch, features_only=True, out_indices=(-1,), in_chans=1 if grey else 3, **options
+            )
+        except Exception as error:  # the hub, its HTTP client and timm share no base class
+            raise ActpredError(
+                f"--backbone {name} could not be loaded ({first_line(error)}); check the name and your "
+                "connection to huggingface.co, or use --backbone simple"
+            ) from None
+        super().__init__(net.pretrained_cfg["mean"], net.pretrained_cfg["std"], grey)
+        self.net = net
+        if ":" in name:
+            config.backbone = architecture  # the model file must open without the folder
+
+    def forward(self, *frames: Tensor) -> Tensor:
+        return super().forward(*frames)[0]
+
+    def train(self, mode: bool = True) -> "Pretrained":
+        return super().train(False)
+
+
+def build_backbone(config: PolicyConfig, fetch: bool, grey: bool = False) -> Backbone:
+    return Simple(config.span, grey) if config.backbone == "simple" else Pretrained(config, grey, fetch)

@@ -1,0 +1,126 @@
+"""A small vision-language-action policy: action queries attend to image patches and instruction tokens."""
+
+import torch
+from torch import Tensor, nn
+
+from actpred.backbones import Patches, build_backbone
+from actpred.card import Card
+from actpred.config import VlaConfig
+from actpred.errors import ActpredError
+from actpred.layers import Attention, feed_forward, grid, learned, plane_code
+from actpred.policy import Context, Policy
+
+
+class TokenEncoder(nn.Module):
+    """Word vectors learned from the recorded instructions alone."""
+
+    def __init__(self, vocabulary: int, config: VlaConfig):
+        super().__init__()
+        self.width = config.hidden_dim
+        # Small, so that words never trained on stay quiet beside those that were.
+        self.words, self.position = (
+            learned(vocabulary, self.width, std=0.02),
+            learned(config.max_len, self.width, std=0),
+        )
+
+    def forward(self, ids: Tensor, real: Tensor) -> Tensor:
+        return nn.functional.embedding(ids, self.words) + self.position[: ids.shape[1]]
+
+
+class FrozenEncoder(nn.Module):
+    """A pretrained text model, which knows wordings and languages that the recordings lack."""
+
+    def __init__(self, settings: dict, fetch_from: str | None):
+        from transformers import AutoConfig, AutoModel
+
+        super().__init__()
+        if settings.get("is_encoder_decoder") or not 0 < settings.get("num_hidden_layers", 1) <= 48:
+            raise ActpredError("--text-model must be a BERT-like encoder of at most 48 layers")
+        options = {"attn_implementation": "eager", "dtype": torch.float32}
+        if fetch_from:
+            self.model = AutoModel.from_pretrained(fetch_from, **options)
+        else:
+            self.model = AutoModel.from_config(AutoConfig.for_model(**settings), **options)
+        self.width = self.model.requires_grad_(False).config.hidden_size
+
+    def forward(self, ids: Tensor, real: Tensor) -> Tensor:
+        return self.model(input_ids=ids, attention_mask=real.long()).last_hidden_state
+
+    def train(self, mode: bool = True) -> "FrozenEncoder":
+        return super().train(False)
+
+
+class Layer(nn.Module):
+    """Pre-LN decoder layer."""
+
+    def __init__(self, config: VlaConfig):
+        super().__init__()
+        width, heads = config.hidden_dim, config.num_attention_heads
+        self.norms = nn.ModuleList(nn.LayerNorm(width) for _ in range(3))
+        self.among, self.across = Attention(width, heads), Attention(width, heads)
+        self.feed_forward = feed_forward(width, config.dim_feedforward, config.dropout)
+
+    def forward(self, x: Tensor, memory: Tensor, ignore: Tensor) -> Tensor:  # (batch, chunk, width)
+        normed = self.norms[0](x)
+        x = x + self.among(normed, normed, normed)
+        x = x + self.across(self.norms[1](x), memory, memory, ignore)
+        return x + self.feed_forward(self.norms[2](x))
+
+
+class Vla(Policy):
+    def __init__(self, card: Card, fetch: bool = False):
+        super().__init__(card)
+        config = card.config
+        assert isinstance(config, VlaConfig) and card.text
+        width = config.hidden_dim
+        patches = config.backbone == "patches"
+        self.backbone = Patches(config.patch_size, width) if patches else build_backbone(config, fetch)
+        channels, rows, columns = self.backbone.shape(config)
+        self.project = nn.Identity() if patches else nn.Conv2d(channels, width, 1)
+        cells = plane_code(*grid(rows, columns), width)
+        self.position = nn.Parameter(cells + learned(config.num_cameras * config.views, 1, width).data)
+        if card.text["model"]:
+            self.language: TokenEncoder | FrozenEncoder = FrozenEncoder(
+                card.text["model"], config.text_model if fetch else None
+            )
+        else:
+            self.language = TokenEncoder(card.text["vocabulary"], config)
+        self.text_in = nn.Linear(self.language.width, width)
+        self.emphasis = nn.Linear(width, 2 * width)
+        if config.state_dim:
+            self.state_in = nn.Linear(config.state_dim, width)
+        if config.history_len:
+            self.history_in = nn.Linear(config.action_dim, width)
+            self.history_position = learned(config.history_len, width)
+        self.memory_norm, self.norm = nn.LayerNorm(width), nn.LayerNorm(width)
+        self.perceive = feed_forward(width, width, 0)
+        self.queries = learned(1, config.chunk, width)
+        self.layers = nn.ModuleList(Layer(config) for _ in range(config.num_decoder_layers))
+        self.action_out = nn.Linear(width, config.action_dim)
+
+    def encode(self, *frames: Tensor) -> Tensor:  # (batch, patches, width)
+        return self.project(self.backbone(*frames)).flatten(2).transpose(1, 2)
+
+    def read(self, token_ids: Tensor) -> Tensor:  # (batch, tokens, width + 1); the last channel marks real tokens
+        real = token_ids >= 0
+        return torch.cat([self.language(token_ids.clamp(min=0), real), real[..., None].float()], -1)
+
+    def infer(self, context: Context) -> Tensor:
+        assert context.text is not None
+        words, real = self.text_in(context.text[..., :-1]), context.text[..., -1:]
+        gist = (words * real).sum(1, keepdim=True) / real.sum(1, keepdim=True)
+        # The instruction reweighs every patch, so "red" can bring out the red thing before any attention.
+        gain, offset = self.emphasis(nn.functional.layer_norm(gist, gist.shape[-1:])).chunk(2, -1)
+        patches = context.features.flatten(1, 2)
+        tokens = [patches + self.perceive(patches * (1 + gain) + offset) + self.position.flatten(0, 1)]
+        if context.state is not None:
+            tokens.append(self.state_in(context.state)[:, None])
+        if context.action_history is not None:
+            tokens.append(self.history_in(context.action_history) + self.history_position)
+        sensed = torch.cat(tokens, 1)
+        memory = self.memory_norm(torch.cat([sensed, words], 1))
+        ignore = torch.cat([torch.ones_like(sensed[..., 0]), real[..., 0]], 1) == 0
+        x = self.queries.expand(memory.shape[0], -1, -1)
+        for layer in self.layers:
+            x = layer(x, memory, ignore)
+        return self.action_out(self.norm(x))

@@ -1,0 +1,58 @@
+"""Where training runs: the device, its precision, and the other processes under torchrun."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import distributed
+
+from actpred.errors import ActpredError
+
+
+@dataclass
+class Hardware:
+    device: torch.device
+    rank: int = 0
+    world: int = 1
+
+    @property
+    def precision(self) -> torch.dtype:
+        """16 bits wherever the chip computes in them natively."""
+        if self.device.type == "cuda":
+            return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
+        native = self.device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+        return torch.bfloat16 if native else torch.float32
+
+    def autocast(self) -> torch.autocast:
+        mixed = self.precision != torch.float32
+        return torch.autocast(self.device.type, self.precision if mixed else None, enabled=mixed)
+
+    def agree(self, value: Any) -> Any:
+        """The first process's value, so that all of them stop at the same epoch."""
+        box = [value]
+        if self.world > 1:
+            distributed.broadcast_object_list(box)
+        return box[0]
+
+
+@contextmanager
+def claim(name: str) -> Iterator[Hardware]:
+    present = {"cuda": torch.cuda.is_available, "mps": torch.backends.mps.is_available, "cpu": lambda: True}
+    name = next(kind for kind, check in present.items() if check()) if name == "auto" else name
+    if not present[name]():
+        raise ActpredError(f"--device {name} is not available; use --device cpu (for CUDA: bash _set.sh --gpu)")
+    device = torch.device(name, int(os.environ.get("LOCAL_RANK", 0))) if name == "cuda" else torch.device(name)
+    if name == "cuda":
+        torch.cuda.set_device(device)
+        torch.backends.cudnn.deterministic = True
+    if int(os.environ.get("WORLD_SIZE", 1)) == 1:
+        yield Hardware(device)
+        return
+    distributed.init_process_group("nccl" if name == "cuda" else "gloo")
+    try:
+        yield Hardware(device, distributed.get_rank(), distributed.get_world_size())
+    finally:
+        distributed.destroy_process_group()

@@ -1,0 +1,108 @@
+"""What runs a model file. Every back end offers the same three parts, on NumPy arrays with a batch of one."""
+
+import base64
+import json
+import zlib
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+
+from actpred.card import Card
+from actpred.errors import ActpredError, first_line
+
+CARD_KEY, PARTS_KEY, MANIFEST = "actpred.card", "actpred.parts", "manifest.json"
+
+
+class Backend(Protocol):
+    card: Card
+    name: str
+
+    def run(self, part: str, **inputs: np.ndarray) -> np.ndarray:
+        """`encode` takes frame0..., `read` token_ids, and `decide` features and `Card.inputs`."""
+
+    def close(self) -> None: ...
+
+
+def session(model: bytes, threads: int = 1, optimize: bool = True, batch: int | None = None) -> Any:
+    import onnxruntime as ort
+
+    options = ort.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = threads, 4
+    options.add_session_config_entry("session.force_spinning_stop", "1")  # leave the cores to the robot
+    if batch:
+        options.add_free_dimension_override_by_name("batch", batch)
+    if not optimize:
+        options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+        options.add_session_config_entry("session.disable_prepacking", "1")
+    return ort.InferenceSession(model, options, ["CPUExecutionProvider"])
+
+
+class OnnxBackend:
+    """The file's own graph takes whole windows. Its metadata holds the same nodes as separate parts, and
+    where in the file their weights lie, so a stream encodes each frame once and no weight is stored twice."""
+
+    name = "ONNX Runtime"
+
+    def __init__(self, data: bytes, source: Path, threads: int | None = None):
+        try:
+            metadata = session(data, optimize=False).get_modelmeta().custom_metadata_map
+        except ModuleNotFoundError:
+            raise
+        except Exception:  # ONNX Runtime's errors share no base class
+            metadata = {}
+        if CARD_KEY not in metadata:
+            raise ActpredError(f"{source} is not a model made by actpred, or is damaged")
+        self.card = Card.from_json(metadata[CARD_KEY], source)
+        if threads is None:  # a small network loses more to coordination than it gains
+            threads = 1 if self.card.config.backbone == "simple" else 0
+        self.parts = {}
+        try:
+            for name, part in json.loads(metadata[PARTS_KEY]).items():
+                weights = memoryview(data)[part["start"] : part["stop"]]
+                if zlib.crc32(weights) != part["crc"]:
+                    raise ValueError("its weights have changed")
+                self.parts[name] = session(base64.b64decode(part["head"]) + weights, threads, batch=1)
+        except Exception as error:
+            raise ActpredError(f"{source} was damaged or edited ({first_line(error)}); export it again") from None
+
+    def run(self, part: str, **inputs: np.ndarray) -> np.ndarray:
+        return self.parts[part].run(None, inputs)[0]
+
+    def close(self) -> None:
+        self.parts.clear()
+
+
+class TorchBackend:
+    name = "torch"
+
+    def __init__(self, path: Path, threads: int | None = None):
+        import torch
+
+        from actpred import checkpoint
+
+        if threads:
+            torch.set_num_threads(threads)
+        self.policy = checkpoint.load(path)
+        self.card = self.policy.card
+
+    def run(self, part: str, **inputs: np.ndarray) -> np.ndarray:
+        import torch
+
+        with torch.inference_mode():
+            return self.policy.run(part, {name: torch.from_numpy(x) for name, x in inputs.items()}).numpy()
+
+    def close(self) -> None:
+        pass
+
+
+def open_backend(path: Path, threads: int | None) -> Backend:
+    if (path / MANIFEST).is_file():
+        from actpred.bundle import BundleBackend
+
+        return BundleBackend(path, threads)
+    if not path.is_file():
+        raise ActpredError(f"there is no model at {path}; give a .pt, an .onnx or a bundle folder")
+    with path.open("rb") as file:
+        zipped = file.read(2) == b"PK"
+    return TorchBackend(path, threads) if zipped else OnnxBackend(path.read_bytes(), path, threads)

@@ -1,0 +1,192 @@
+"""The one predictor, used by the robot, by evaluation and by the demo."""
+
+import os
+from collections import deque
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from actpred.backends import Backend, open_backend
+from actpred.errors import ActpredError, not_installed
+from actpred.execution import Plan
+from actpred.images import Picture, prepare
+from actpred.vectors import finite
+
+Sight: TypeAlias = Picture | Mapping[str, Picture]  # one moment: an image, or one per camera name
+
+
+@dataclass
+class View:
+    """Resized frames that are encoded together, at most once."""
+
+    frames: list[np.ndarray]
+    features: np.ndarray | None = None
+
+
+class ActionPredictorInference:
+    """Predicts actions from a .pt file, an .onnx file or an NPU bundle. docs/predict.md is the reference."""
+
+    def __init__(
+        self,
+        model: str | os.PathLike | Backend,
+        *,
+        bgr: bool = False,
+        threads: int | None = None,
+        instruction: str | None = None,
+        execution: str | None = None,
+        stride: int | None = None,
+        ensemble_coeff: float | None = None,
+    ):
+        try:
+            is_path = isinstance(model, str | os.PathLike)
+            self.backend: Backend = open_backend(Path(model).expanduser(), threads) if is_path else model  # type: ignore[arg-type,assignment]
+            self.card = card = self.backend.card
+            if card.text:
+                from actpred.text import Reader
+
+                self._reader = Reader(card)
+        except ModuleNotFoundError as error:
+            raise not_installed(error) from None
+        config = card.config
+        self.action_dim, self.history_len, self.frame_len = (
+            config.action_dim,
+            config.history_len,
+            config.frame_len,
+        )
+        self.columns, self.cameras, self.rate, self.bgr = card.columns, card.cameras, card.rate, bgr
+        self.state_dim = len(card.states.mean) if card.states else 0
+        self._plan = Plan.choose(config, execution, stride, ensemble_coeff)
+        self._token_ids = np.empty(0)
+        self._text: np.ndarray | None = None
+        self.reset(instruction)
+
+    def predict(
+        self,
+        images: Sequence[Sight] | np.ndarray,
+        action_history: ArrayLike | None = None,
+        state: ArrayLike | None = None,
+        instruction: str | None = None,
+    ) -> np.ndarray:
+        """The next action, from `frame_len` images and `history_len` actions, both oldest first."""
+        return self.predict_chunk(images, action_history, state, instruction)[0]
+
+    def predict_chunk(
+        self,
+        images: Sequence[Sight] | np.ndarray,
+        action_history: ArrayLike | None = None,
+        state: ArrayLike | None = None,
+        instruction: str | None = None,
+    ) -> np.ndarray:
+        """Like `predict`, but every action that the model plans: (chunk, action_dim)."""
+        self.instruct(instruction)
+        return self.decide(self.encode(images), action_history, state)
+
+    def reset(self, instruction: str | None = None) -> None:
+        """Begin an episode from a cold start."""
+        self.instruct(instruction)
+        self._plan.reset()
+        self._recent: list[list[np.ndarray]] = []  # the last `span` moments, a frame per camera
+        self._views: deque[list[View]] = deque(maxlen=self.card.config.views)
+        self._history = np.zeros((self.history_len, self.action_dim), np.float32)
+
+    def step(
+        self,
+        image: Sight,
+        state: ArrayLike | None = None,
+        *,
+        executed: ArrayLike | None = None,
+        patience: float | None = None,
+    ) -> np.ndarray:
+        """The action for the newest frame. `executed` is what the robot really did on the step before."""
+        history, state = self._history, self._state(state)
+        if executed is not None:
+            done = finite(executed, (self.action_dim,), "the executed action")
+            history = np.concatenate([history[:-1], done[None]])[: self.history_len]
+        moment, span = self._resize(image), self.card.config.span
+        self._recent = [*self._recent[1:], moment] if self._recent else [moment] * span
+        self._views.extend([self._views_of(self._recent)] * (1 if self._views else self.card.config.views))
+        views = list(self._views)  # a background prediction must not see later frames
+        action = self._plan.next(lambda: self._decide(self._features(views), history, state), patience)
+        self._history = np.concatenate([history, action[None]])[1:]
+        return action
+
+    def instruct(self, instruction: str | np.ndarray | None) -> None:
+        """Change a VLA's instruction, as text or token ids. It is encoded once; None keeps the current one."""
+        if instruction is None:
+            return
+        if not self.card.text:
+            raise ActpredError("this model takes no instruction; only one trained with --policy vla does")
+        ids = self._reader.token_ids([instruction]) if isinstance(instruction, str) else instruction[None]
+        if not np.array_equal(ids, self._token_ids):
+            self._text, self._token_ids = self.backend.run("read", token_ids=ids), ids
+
+    def encode(self, images: Sequence[Sight] | np.ndarray | None = None) -> np.ndarray:
+        """The first half of a prediction: the features of a window, by default the one that `step` holds."""
+        if images is None:
+            return self._features(list(self._views))
+        lone = not isinstance(images, list | tuple | deque | np.ndarray)
+        if lone or len(images) != self.frame_len:
+            raise ActpredError(
+                f"the model needs a list of {self.frame_len} images, oldest first, but got "
+                f"{1 if lone else len(images)}; at a cold start repeat the same frame"
+            )
+        moments, span = [self._resize(image) for image in images], self.card.config.span
+        return self._features([self._views_of(moments[i : i + span]) for i in range(self.card.config.views)])
+
+    def decide(self, features: np.ndarray, action_history: ArrayLike | None, state: ArrayLike | None) -> np.ndarray:
+        """The second half: a chunk from features."""
+        shape = self.history_len, self.action_dim
+        history = np.zeros(shape) if action_history is None else action_history
+        return self._decide(features, finite(history, shape, "the action history"), self._state(state))
+
+    def close(self) -> None:
+        """Release the NPU, if one is in use."""
+        self.backend.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _resize(self, image: Sight) -> list[np.ndarray]:
+        by_camera = image if isinstance(image, Mapping) else {self.cameras[0]: image}
+        if not all(camera in by_camera for camera in self.cameras):
+            raise ActpredError(f"the model needs an image from each of the cameras {', '.join(self.cameras)}")
+        return [prepare(by_camera[name], self.card.config.image_size, self.bgr)[None] for name in self.cameras]
+
+    def _state(self, state: ArrayLike | None) -> np.ndarray | None:
+        if state is not None and not self.state_dim:
+            raise ActpredError("this model takes no state")
+        return finite(state, (self.state_dim,), "the state") if self.state_dim else None
+
+    def _views_of(self, moments: list[list[np.ndarray]]) -> list[View]:
+        return [View(list(frames)) for frames in zip(*moments, strict=True)]
+
+    def _features(self, views: list[list[View]]) -> np.ndarray:
+        features = []
+        for camera in range(len(self.cameras)):
+            for view in (moment[camera] for moment in views):
+                if view.features is None:
+                    view.features = self.backend.run("encode", **{f"frame{i}": f for i, f in enumerate(view.frames)})
+                features.append(view.features)
+        return np.concatenate(features)[None]
+
+    def _decide(self, features: np.ndarray, history: np.ndarray, state: np.ndarray | None) -> np.ndarray:
+        inputs = {"features": features}
+        if self.history_len:
+            inputs["action_history"] = history[None]
+        if state is not None:
+            inputs["state"] = state[None]
+        if self.card.text:
+            if self._text is None:
+                raise ActpredError('this model needs an instruction; give one with --instruction "..."')
+            inputs["text"] = self._text
+        chunk = self.backend.run("decide", **inputs)[0]
+        if not np.isfinite(chunk).all():
+            raise ActpredError("the model produced NaN or infinity, so there is no action; train it again")
+        return chunk

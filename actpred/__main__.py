@@ -1,0 +1,3 @@
+from actpred.cli import main
+
+raise SystemExit(main())

@@ -89,7 +89,8 @@ def dispatch(words: list[str]) -> int:
         raise ActpredError(f"there is no command {command!r}{_suggestion(command, [*COMMANDS])}; see --help")
     if command == "test":
         return handlers.test(rest)
-    return getattr(handlers, f"do_{command}")(parse(command, rest)) or 0
+    getattr(handlers, f"do_{command}")(parse(command, rest))
+    return 0
 
 
 def main(words: list[str] | None = None) -> int:

@@ -57,6 +57,13 @@ class EpisodeWriter:
             if text:
                 (folder / name).write_text(text + "\n", "utf-8")
 
+    def frame(self, camera: str, step: int, data: bytes) -> None:
+        images = self.folder / camera_folder(camera)
+        if not step:
+            images.mkdir()
+        suffix = "png" if data.startswith(b"\x89PNG") else "jpg"
+        (images / f"{step:04d}.{suffix}").write_bytes(data)
+
     def append(
         self,
         frames: Mapping[str, bytes],
@@ -65,11 +72,7 @@ class EpisodeWriter:
         timestamp: float | None = None,
     ) -> None:
         for camera, data in frames.items():
-            images = self.folder / camera_folder(camera)
-            if not self.steps:
-                images.mkdir()
-            suffix = "png" if data.startswith(b"\x89PNG") else "jpg"
-            (images / f"{self.steps:04d}.{suffix}").write_bytes(data)
+            self.frame(camera, self.steps, data)
         clock = None if timestamp is None else np.array(timestamp, np.float64)
         for name, row in {"timestamps": clock, "states": state, "actions": action}.items():
             if row is not None:

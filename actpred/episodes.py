@@ -4,13 +4,14 @@ import dataclasses
 import hashlib
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from actpred.errors import ActpredError, first_line, warn
 from actpred.images import SUFFIXES
+from actpred.mt import COLUMNS
 
 MAIN = "main"  # the camera whose frames are in images/
 MAX_RATE = 120.0  # faster timestamps come from a converter or a simulator, not from a robot's clock
@@ -69,11 +70,18 @@ def runs(flags: Iterable[bool] | np.ndarray) -> list[tuple[int, int]]:
     return list(zip(edges[::2], edges[1::2], strict=True))
 
 
-def rate_of(episodes: Sequence[Episode]) -> float | None:
-    """Steps per second, where the episodes carry believable timestamps."""
-    gaps = np.concatenate([[], *(np.diff(e.timestamps) for e in episodes if e.timestamps is not None)])
+def rate_of(clocks: Iterable[np.ndarray | None]) -> float | None:
+    """Steps per second, where the episodes' timestamps are believable."""
+    gaps = np.concatenate([[], *(np.diff(clock) for clock in clocks if clock is not None)])
     period = float(np.median(gaps)) if gaps.size else 0.0
     return round(1 / period, 3) if period * MAX_RATE > 0.999 else None
+
+
+def column_names(episodes: Sequence[Episode]) -> list[str]:
+    """As recorded; otherwise bot4cj's for its 18 columns, and numbers for any other robot."""
+    width = episodes[0].actions.shape[1]
+    unnamed = COLUMNS if width == len(COLUMNS) else [f"a{n}" for n in range(width)]
+    return next((episode.columns for episode in episodes if episode.columns), unnamed)
 
 
 def episode_folders(root: Path) -> list[Path]:
@@ -96,7 +104,7 @@ def load_episodes(root: Path) -> list[Episode]:
     return episodes
 
 
-def read_folder(folder: Path) -> list[Episode]:
+def read_folder(folder: Path, warn: Callable[[str], None] = warn) -> list[Episode]:
     names = sorted(p.name for p in folder.iterdir() if re.fullmatch("images(_.+)?", p.name) and p.is_dir())
     files = {name[len("images_") :] or MAIN: listing(folder / name) for name in names}
     actions = _numbers(folder / "actions.npy")
@@ -113,7 +121,7 @@ def read_folder(folder: Path) -> list[Episode]:
     if timestamps is not None and len(timestamps) < len(actions):
         warn(f"{folder} has {len(timestamps)} timestamps but {len(actions)} actions; ignoring the timestamps")
         timestamps = None
-    frames = {c: align(folder / camera_folder(c), found, len(actions)) for c, found in files.items()}
+    frames = {c: align(folder / camera_folder(c), found, len(actions), warn) for c, found in files.items()}
     spans = runs(map(all, zip(*frames.values(), strict=True)))
     if not spans:
         return []
@@ -135,7 +143,7 @@ def read_folder(folder: Path) -> list[Episode]:
     return [whole.cut(start, stop) for start, stop in spans]
 
 
-def align(folder: Path, names: list[str], steps: int) -> list[str]:
+def align(folder: Path, names: list[str], steps: int, warn: Callable[[str], None] = warn) -> list[str]:
     """The path of each step's frame, or "" where it has none."""
     numbers = _frame_numbers(names)
     gaps = np.diff(numbers)

@@ -25,9 +25,10 @@ def do_train(given: Given) -> None:
     from actpred.train import train
 
     if best := train(**given):
+        from actpred.checkpoint import read
         from actpred.evaluation import after_training
 
-        print(after_training(best))
+        print(after_training(best, Path(read(best)[0].training["options"]["data_dir"])))
         print(f"Next: {program()} export --model {_quoted(best)} --output model.onnx")
 
 
@@ -88,11 +89,11 @@ def do_eval(given: Given) -> None:
     print(json.dumps(result) if options.json else text)
 
 
-def do_run(given: Given) -> int:
+def do_run(given: Given) -> None:
     options = commands.RunOptions(**given)
     from actpred.run import run
 
-    return run(options)
+    run(options)
 
 
 def do_import(given: Given) -> None:

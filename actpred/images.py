@@ -20,7 +20,7 @@ MAX_TAPS = 4
 warnings.simplefilter("ignore", Image.DecompressionBombWarning)  # our own limit is lower
 
 
-def decode(source: str | os.PathLike | IO[bytes]) -> np.ndarray:
+def decode(source: str | os.PathLike | IO[bytes], name: str | None = None) -> np.ndarray:
     try:
         with Image.open(source, formats=("JPEG", "PNG", "BMP", "WEBP")) as image:  # type: ignore[arg-type]
             if image.width * image.height > MAX_PIXELS:
@@ -31,7 +31,8 @@ def decode(source: str | os.PathLike | IO[bytes]) -> np.ndarray:
         raise ActpredError(f"{source} does not exist") from None
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
         cause = "damaged, or another format" if isinstance(error, Image.UnidentifiedImageError) else error
-        raise ActpredError(f"{source} is not a usable image ({cause}); replace or delete it") from None
+        remedy = "" if name else "; replace or delete it"
+        raise ActpredError(f"{name or source} is not a usable image ({cause}){remedy}") from None
 
 
 def to_rgb(picture: Picture, bgr: bool = False) -> np.ndarray:
@@ -74,3 +75,10 @@ def prepare(picture: Picture, size: Size, bgr: bool = False) -> np.ndarray:
     count = len(rows) * len(columns)
     small = ((total + count // 2) // count).astype(np.uint8)
     return small[..., ::-1].copy() if bgr and isinstance(picture, np.ndarray) else small
+
+
+def shrunk(pixels: np.ndarray) -> np.ndarray:
+    """For showing to a person: the same shape, at most 320 pixels a side."""
+    image = Image.fromarray(pixels)
+    image.thumbnail((320, 320))
+    return np.asarray(image)

@@ -1,5 +1,6 @@
 """bot4cj `.mt` scripts, read into rows of the robot's 18 action columns."""
 
+import functools
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -147,18 +148,17 @@ class _Reader:
                 raise ScriptError(cell.line, f"the column {cell.text} appears twice")
             if not block.conditional and reflexes.intersection(cell.text.split(".")):
                 raise ScriptError(cell.line, f"{cell.text} calls a @Reflex; it cannot be evaluated offline")
-        known: dict[Cell, float] = {}  # a long expression repeated by `-` is evaluated once
+        number = functools.cache(self.number)  # a long expression repeated by `-` is evaluated once
         for record in block.records():
             # A servo that this block does not name stays where an earlier block left it.
             row = (self.rows[-1][:SERVOS] if self.rows else [0.0] * SERVOS) + [0.0] * (len(COLUMNS) - SERVOS)
             for cell, slot in zip(record, slots, strict=True):
-                if cell not in known:
-                    needed = (moves and slot is not None) or cell.text.startswith("&")
-                    known[cell] = self.number(cell) if needed else np.nan
-                    if capture := re.match(r"\$(\w+)=", cell.text):
-                        self.variables[capture[1]] = "depends on a device's reply"
                 if moves and slot is not None:
-                    row[slot] = self.number(cell) if np.isnan(known[cell]) else known[cell]
+                    row[slot] = number(cell)
+                elif cell.text.startswith("&"):  # a typo for $, which the robot would refuse in any column
+                    number(cell)
+                elif capture := re.match(r"\$(\w{1,256})=", cell.text):
+                    self.variables[capture[1]] = "depends on a device's reply"
             if moves:
                 self.rows.append(row)
             if len(self.rows) > MAX_STEPS:

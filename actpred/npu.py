@@ -179,5 +179,5 @@ def _check(policy: Policy, folder: Path, sample: samples.Sample, calibration: li
     errors = error_table(card, got, expected, "under simulated 8-bit quantisation the output")
     return (
         f"Operators, ranks and shapes are known-good; the bundle matches torch within {gap:.1g} of each range.\n"
-        f"In simulated 8 bits it responds to all that the float model does: {', '.join(heeded) or 'nothing'}.\n\n{errors}"
+        f"In simulated 8 bits it responds to all that torch does: {', '.join(heeded) or 'nothing'}.\n\n{errors}"
     )

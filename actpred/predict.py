@@ -60,6 +60,7 @@ class ActionPredictorInference:
         self.columns, self.cameras, self.rate, self.bgr = card.columns, card.cameras, card.rate, bgr
         self.state_dim = len(card.states.mean) if card.states else 0
         self._plan = Plan.choose(config, execution, stride, ensemble_coeff)
+        self.instruction: str | None = None
         self._token_ids = np.empty(0)
         self._text: np.ndarray | None = None
         self.reset(instruction)
@@ -123,6 +124,7 @@ class ActionPredictorInference:
         ids = self._reader.token_ids([instruction]) if isinstance(instruction, str) else instruction[None]
         if not np.array_equal(ids, self._token_ids):
             self._text, self._token_ids = self.backend.run("read", token_ids=ids), ids
+        self.instruction = instruction if isinstance(instruction, str) else None
 
     def encode(self, images: Sequence[Sight] | np.ndarray | None = None) -> np.ndarray:
         """The first half of a prediction: the features of a window, by default the one that `step` holds."""

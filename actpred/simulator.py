@@ -20,6 +20,7 @@ LIFT = np.array([25, 40, 35, 20, 0, 0, 0, 0])  # its knee
 # Legs are right back, left back, left front, right front; diagonal pairs move together.
 LEG_PHASE, IS_LEFT = np.array([0, 4, 0, 4]), np.array([False, True, True, False])
 METRES_PER_DEGREE, RADIANS_PER_DEGREE, REACH = 0.04 / 15, 0.12 / 15, 0.35
+HILLS = 7  # on the horizon, so that a turn shows even with no ball in view
 
 COLOURS = {"red": (220, 40, 40), "green": (40, 170, 60), "blue": (40, 70, 220), "yellow": (235, 210, 40)}
 CHINESE = {"red": "红", "green": "绿", "blue": "蓝", "yellow": "黄"}
@@ -59,6 +60,7 @@ class Walker(gym.Env):
         random = self.np_random
         self.pose, self.steps = STAND.copy(), 0
         self.floor = tuple(random.integers(110, 150) + random.integers(-10, 10, 3))
+        self.hills = np.exp(1j * (np.arange(HILLS) + random.uniform(0, 0.6, HILLS)) * 2 * np.pi / HILLS)
         spread = np.pi if self.targets == 1 else 0.5
         bearings = random.uniform(-spread, spread) + 0.55 * (np.arange(self.targets) - self.targets // 2)
         self.balls = random.uniform(1.4, 2.1, self.targets) * np.exp(1j * bearings)  # x ahead, y left
@@ -81,8 +83,8 @@ class Walker(gym.Env):
         grounded = action[1:8:2] < 10
         push = np.clip(self.pose[0:8:2] - action[0:8:2], -30, 30) * grounded
         left, right = (push[side].sum() / max(1, grounded[side].sum()) for side in (IS_LEFT, ~IS_LEFT))
-        self.balls = self.balls * np.exp(-0.5j * (right - left) * RADIANS_PER_DEGREE)
-        self.balls -= 0.5 * (left + right) * METRES_PER_DEGREE
+        turn = np.exp(-0.5j * (right - left) * RADIANS_PER_DEGREE)
+        self.balls, self.hills = self.balls * turn - 0.5 * (left + right) * METRES_PER_DEGREE, self.hills * turn
         self.pose, self.steps = np.array(action), self.steps + 1
         touched = np.abs(self.balls) < REACH
         success = bool(touched[self.goal])
@@ -91,6 +93,8 @@ class Walker(gym.Env):
     def render(self) -> Any:
         image = Image.new("RGB", (2 * WIDTH, 2 * HEIGHT), (190, 205, 220))  # drawn large for smooth edges
         draw = ImageDraw.Draw(image)
+        for x in WIDTH * (1 - np.angle(self.hills) / HALF_VIEW):
+            draw.polygon([(x - 45, HEIGHT * 0.8), (x, HEIGHT * 0.55), (x + 45, HEIGHT * 0.8)], (165, 180, 195))
         draw.rectangle((0, HEIGHT * 0.8, 2 * WIDTH, 2 * HEIGHT), self.floor)
         for index in np.argsort(-np.abs(self.balls)):
             bearing, radius = np.angle(self.balls[index]), 20 / max(abs(self.balls[index]), 0.2)

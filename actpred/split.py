@@ -45,7 +45,7 @@ def held_out(episodes: list[Episode], card: Card) -> list[Episode]:
     return [part for part in parts if len(part)]
 
 
-def check_fit(episodes: list[Episode], card: Card, remedy: str) -> None:
+def check_fit(episodes: list[Episode], card: Card, remedy: str, instruction: str | None = None) -> None:
     """Refuse episodes that lack something that the model needs."""
     for episode in episodes:
         if (width := episode.actions.shape[1]) != card.config.action_dim:
@@ -56,5 +56,5 @@ def check_fit(episodes: list[Episode], card: Card, remedy: str) -> None:
             raise ActpredError(f"{episode.name} lacks the camera {min(missing)}, which the model needs")
         if card.states and (episode.states is None or episode.states.shape[1] != len(card.states.mean)):
             raise ActpredError(f"{episode.name} needs a states.npy of {len(card.states.mean)} columns")
-        if card.policy == "vla" and not episode.instruction:
+        if card.policy == "vla" and not (instruction or episode.instruction):
             raise ActpredError(f"{episode.name} needs an instruction.txt that says what the task is")

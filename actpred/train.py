@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from actpred import checkpoint, hardware, mt
+from actpred import checkpoint, hardware
 from actpred.batches import Frames, Steps
 from actpred.card import Card, Stats
 from actpred.config import FitOptions, TrainOptions, VlaConfig
-from actpred.episodes import Episode, digest, load_episodes, rate_of
+from actpred.episodes import Episode, column_names, digest, load_episodes, rate_of
 from actpred.errors import ActpredError, say
 from actpred.finetune import inherit
 from actpred.loop import Learner, fit
@@ -44,17 +44,16 @@ class Job:
         cameras = earlier.cameras if earlier and not earlier.training["blind"] else list(first.frames)[:wanted]
         if first.frames and len(cameras) < wanted:
             raise ActpredError(f"--num-cameras is {wanted} but {first.name} has {len(cameras)}")
-        named = next((episode.columns for episode in episodes if episode.columns), None)
-        unnamed = mt.COLUMNS if config.action_dim == 18 else [f"a{n}" for n in range(config.action_dim)]
+        named = any(episode.columns for episode in episodes)
         card = Card(
             policy=self.settings.policy,
             config=config,
             actions=Stats.of(first.actions),
-            columns=named or (earlier.columns if earlier else unnamed),
+            columns=earlier.columns if earlier and not named else column_names(episodes),
             cameras=cameras or ["main"],
             states=Stats.of(np.zeros((1, size))) if (size := getattr(config, "state_dim", 0)) else None,
-            rate=rate_of(episodes),
-            training={"options": self.options.to_dict(), "named": bool(named), "blind": not first.frames},
+            rate=rate_of(episode.timestamps for episode in episodes),
+            training={"options": self.options.to_dict(), "named": named, "blind": not first.frames},
         )
         remedy = f"--action-dim is {config.action_dim}; pass --action-dim {{width}}"
         if "action_dim" not in self.settings.values:

@@ -21,6 +21,7 @@ from actpred.images import Picture, to_rgb
 from actpred.vectors import finite
 
 MAX_WAITING = 64  # frames; beyond this `record` waits for the disk instead of dropping any
+SMALL = 320  # pixels; up to here the model would notice JPEG's halved colour, which live frames lack
 
 
 def new_episode(root: Path) -> Path:
@@ -30,7 +31,7 @@ def new_episode(root: Path) -> Path:
 
 def jpeg(pixels: np.ndarray) -> bytes:
     buffer = io.BytesIO()
-    Image.fromarray(pixels).save(buffer, "JPEG", quality=95)
+    Image.fromarray(pixels).save(buffer, "JPEG", quality=95, subsampling=0 if max(pixels.shape) <= SMALL else 2)
     return buffer.getvalue()
 
 

@@ -1,6 +1,8 @@
 """Where training runs: the device, its precision, and the other processes under torchrun."""
 
+import ctypes
 import os
+import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -10,6 +12,8 @@ import torch
 from torch import distributed
 
 from actpred.errors import ActpredError
+
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from malloc.h
 
 
 @dataclass
@@ -38,8 +42,16 @@ class Hardware:
         return box[0]
 
 
+def _keep_freed_memory() -> None:
+    """glibc hands large tensors back to the kernel after every step, and faulting them in again is slow."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(M_MMAP_THRESHOLD, 2**25)  # its maximum
+        ctypes.CDLL(None).mallopt(M_TRIM_THRESHOLD, 2**29)
+
+
 @contextmanager
 def claim(name: str) -> Iterator[Hardware]:
+    _keep_freed_memory()
     present = {"cuda": torch.cuda.is_available, "mps": torch.backends.mps.is_available, "cpu": lambda: True}
     name = next(kind for kind, check in present.items() if check()) if name == "auto" else name
     if not present[name]():

@@ -62,7 +62,11 @@ class ActionPredictor(Policy):
         self.action_out = nn.Linear(width, config.action_dim)
 
     def encode(self, *frames: Tensor) -> Tensor:  # (batch, 1, 1, span * width): a token for each frame
-        return self.to_tokens(self.pool(self.backbone(*frames))).permute(0, 2, 3, 1)
+        cells = self.pool(self.backbone(*frames))
+        if not self.training:  # the NPU wants a convolution; the same sum as a matrix product trains faster
+            return self.to_tokens(cells).permute(0, 2, 3, 1)
+        cells, weight = (x.permute(0, 2, 3, 1).flatten(1) for x in (cells, self.to_tokens.weight))
+        return nn.functional.linear(cells, weight, self.to_tokens.bias)[:, None, None]
 
     def fuse(self, seen: Tensor, history: Tensor | None, pred: Tensor) -> Tensor:  # (..., 1, D)
         tokens = [seen]

@@ -9,7 +9,8 @@ from actpred.batches import Batch, Steps
 from actpred.policy import Context, Policy
 
 FREE_RUN = 32  # steps for which validation feeds the model its own outputs
-VALIDATION_PIXELS = 2**22  # per pass, to bound memory
+VALIDATION_PIXELS = 2**23  # per batch, to bound memory
+CACHED_BYTES = 2**20  # of frames encoded at once in validation; more would fall out of the CPU's cache
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,8 @@ class Objective(nn.Module):
         if batch.frames is None:
             inputs = {"features": self.no_features.expand(*batch.valid.shape[:2], *self.no_features.shape[2:])}
         else:
-            inputs = {"features": self.policy.see(batch.frames)}
+            runs = len(batch.frames) if self.policy.training else max(1, CACHED_BYTES // batch.frames[0].nbytes)
+            inputs = {"features": torch.cat([self.policy.see(some) for some in batch.frames.split(runs)])}
         if batch.history.shape[2]:
             inputs["action_history"] = batch.history
         if batch.state is not None:

@@ -11,6 +11,7 @@ from actpred.config import POLICIES, PolicyConfig
 from actpred.errors import ActpredError, first_line
 
 FORMAT = 1
+TRAINING = ("options", "named", "blind", "used", "data", "steps", "parameters", "curves", "best_epoch")
 
 
 @dataclass
@@ -94,6 +95,7 @@ class Card:
             counts = len(stored["columns"]), len(stored["cameras"])
             if counts != (config.action_dim, getattr(config, "num_cameras", 1)):
                 raise ValueError("its columns or cameras contradict its configuration")
+            fields["training"] = {name: stored["training"][name] for name in TRAINING}
             return cls(**fields)
         except KeyError as error:
             raise ActpredError(f"{source} cannot be used: it lacks the field {error}") from None

@@ -3,16 +3,21 @@
 import io
 import pkgutil
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import torch
+from torch.nn.modules.module import register_module_parameter_registration_hook
 
 from actpred.card import Card
 from actpred.config import POLICIES
 from actpred.errors import ActpredError
 from actpred.files import write_whole
 from actpred.policy import Policy
+
+SPARE_WEIGHTS = 10_000_000  # timm builds a classifier and then drops it
 
 
 def build(card: Card, fetch: bool = False) -> Policy:
@@ -38,11 +43,25 @@ def read(path: Path) -> tuple[Card, dict[str, Any]]:
     return Card.from_json(text, path), stored
 
 
+@contextmanager
+def _at_most(weights: int) -> Iterator[None]:
+    """Stop building a network far larger than its file. A parameter is announced before its memory is touched."""
+
+    def count(module: torch.nn.Module, name: str, parameter: torch.Tensor) -> None:
+        nonlocal weights
+        if (weights := weights - parameter.numel()) < 0:
+            raise MemoryError
+
+    with register_module_parameter_registration_hook(count):
+        yield
+
+
 def load(path: Path) -> Policy:
     card, stored = read(path)
     try:
-        policy = build(card)
+        with _at_most(path.stat().st_size + SPARE_WEIGHTS):
+            policy = build(card)
         policy.load_state_dict(stored["weights"])
-    except (KeyError, TypeError, RuntimeError, MemoryError):
+    except (KeyError, TypeError, RuntimeError, MemoryError, AssertionError):
         raise ActpredError(f"{path} is damaged: its weights do not fit its configuration") from None
     return policy

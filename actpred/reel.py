@@ -14,7 +14,7 @@ def _decoded(path: Path) -> Generator[tuple[float, Any], None, None]:
     try:
         with av.open(str(path), format="mp4") as container:  # a playlist under this name could lead anywhere
             stream, origin = container.streams.video[0], None
-            stream.thread_type = "AUTO"
+            stream.codec_context.thread_type = "AUTO"
             for frame in container.decode(stream):
                 origin = frame.time if origin is None else origin
                 yield frame.time - origin, frame

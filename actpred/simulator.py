@@ -20,6 +20,9 @@ LIFT = np.array([25, 40, 35, 20, 0, 0, 0, 0])  # its knee
 # Legs are right back, left back, left front, right front; diagonal pairs move together.
 LEG_PHASE, IS_LEFT = np.array([0, 4, 0, 4]), np.array([False, True, True, False])
 METRES_PER_DEGREE, RADIANS_PER_DEGREE, REACH = 0.04 / 15, 0.12 / 15, 0.35
+# Once the robot faces a ball, the picture gives the goal away. So while recording among several balls it is jostled
+# in its first steps, to face the middle one give or take ASKEW radians, and must consult the instruction again.
+JOSTLED, ASKEW = 16, 0.2
 HILLS = 7  # on the horizon, so that a turn shows even with no ball in view
 
 COLOURS = {"red": (220, 40, 40), "green": (40, 170, 60), "blue": (40, 70, 220), "yellow": (235, 210, 40)}
@@ -49,6 +52,7 @@ class Walker(gym.Env):
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": 20}
     columns = COLUMNS
+    jostle = False
 
     def __init__(self, render_mode: str = "rgb_array", targets: int = 1):
         self.render_mode, self.targets = render_mode, targets
@@ -61,7 +65,7 @@ class Walker(gym.Env):
         self.pose, self.steps = STAND.copy(), 0
         self.floor = tuple(random.integers(110, 150) + random.integers(-10, 10, 3))
         self.hills = np.exp(1j * (np.arange(HILLS) + random.uniform(0, 0.6, HILLS)) * 2 * np.pi / HILLS)
-        spread = np.pi if self.targets == 1 else 0.5
+        spread = np.pi if self.targets == 1 else ASKEW
         bearings = random.uniform(-spread, spread) + 0.55 * (np.arange(self.targets) - self.targets // 2)
         self.balls = random.uniform(1.4, 2.1, self.targets) * np.exp(1j * bearings)  # x ahead, y left
         self.colours = ["red"] if self.targets == 1 else random.permutation([*COLOURS])[: self.targets].tolist()
@@ -84,6 +88,8 @@ class Walker(gym.Env):
         push = np.clip(self.pose[0:8:2] - action[0:8:2], -30, 30) * grounded
         left, right = (push[side].sum() / max(1, grounded[side].sum()) for side in (IS_LEFT, ~IS_LEFT))
         turn = np.exp(-0.5j * (right - left) * RADIANS_PER_DEGREE)
+        if self.jostle and self.targets > 1 and self.steps < JOSTLED and self.np_random.random() < 0.5:
+            turn = np.exp(1j * (self.np_random.uniform(-ASKEW, ASKEW) - np.angle(self.balls[self.targets // 2])))
         self.balls, self.hills = self.balls * turn - 0.5 * (left + right) * METRES_PER_DEGREE, self.hills * turn
         self.pose, self.steps = np.array(action), self.steps + 1
         touched = np.abs(self.balls) < REACH

@@ -12,7 +12,7 @@ from actpred.config import VlaConfig
 from actpred.errors import ActpredError, first_line
 
 
-def fetch_text(config: VlaConfig) -> dict[str, Any]:
+def fetch_text(config: VlaConfig, instructions: set[str]) -> dict[str, Any]:
     """What a model file must carry to read instructions offline."""
     from transformers import AutoConfig, AutoTokenizer
 
@@ -22,7 +22,8 @@ def fetch_text(config: VlaConfig) -> dict[str, Any]:
         model = AutoConfig.from_pretrained(name).to_dict() if config.text_model else None
     except Exception as error:  # the hub, its HTTP client and transformers share no base class
         raise ActpredError(f"{name} could not be loaded from a folder or the hub: {first_line(error)}") from None
-    return {"tokenizer": tokenizer.backend_tokenizer.to_str(), "vocabulary": len(tokenizer), "model": model}
+    text = {"tokenizer": tokenizer.backend_tokenizer.to_str(), "vocabulary": len(tokenizer), "model": model}
+    return text | {"recorded": sorted({token for words in instructions for token in tokenizer.encode(words)})}
 
 
 class Reader:

@@ -30,7 +30,8 @@ class Job:
         if options.resume and not self.last.exists():
             raise ActpredError(f"--resume found no {self.last}; check --checkpoint-dir, or drop --resume")
         self.source = self.last if options.resume else options.init_from
-        self.earlier = checkpoint.read(self.source)[0] if self.source else None
+        self.parent = checkpoint.load(self.source) if self.source else None
+        self.earlier = self.parent.card if self.parent else None
         self.settings = Settings(kind, given, self.earlier, self.source)
         self.options, self.config = self.settings.options, self.settings.config
 
@@ -62,7 +63,7 @@ class Job:
         if isinstance(config, VlaConfig):
             from actpred.text import fetch_text
 
-            card.text = earlier.text if earlier else fetch_text(config)
+            card.text = earlier.text if earlier else fetch_text(config, {e.instruction or "" for e in episodes})
         return card
 
     def run(self, episodes: list[Episode], recipe: Recipe) -> Path | None:
@@ -84,8 +85,8 @@ class Job:
         with hardware.claim(options.device) as machine:
             torch.manual_seed(options.seed)
             policy = checkpoint.build(card, fetch=not self.earlier)
-            if options.init_from and not options.resume:
-                inherit(policy, checkpoint.load(options.init_from))
+            if self.parent and not options.resume:
+                inherit(policy, self.parent)
             frames = None
             if episodes[0].frames:
                 frames = Frames(episodes, card, options.num_workers, machine.device)

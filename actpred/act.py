@@ -7,7 +7,7 @@ from actpred.backbones import build_backbone
 from actpred.card import Card
 from actpred.config import ActConfig
 from actpred.layers import Attention, feed_forward, grid, learned, plane_code, sinusoids
-from actpred.policy import Context, Policy, masked_l1
+from actpred.policy import Context, Policy, masked_mean
 
 KEYPOINTS = 16
 
@@ -137,8 +137,8 @@ class Act(Policy):
 
     def loss(self, context: Context, target: Tensor, valid: Tensor) -> Tensor:
         if self.style is None:
-            return super().loss(context, target, valid)
+            return masked_mean((self.infer(context) - target).abs(), valid)
         mean, log_variance = self.style(context.state, target, valid)
         latent = mean + (log_variance / 2).exp() * torch.randn_like(mean)
         divergence = 0.5 * (mean**2 + log_variance.exp() - log_variance - 1).sum(1).mean()
-        return masked_l1(self.infer(context, latent), target, valid) + self.config.kl_weight * divergence
+        return masked_mean((self.infer(context, latent) - target).abs(), valid) + self.config.kl_weight * divergence

@@ -42,7 +42,7 @@ class Steps:
         self.firsts = self.ends - lengths
         self.episode = np.arange(len(episodes)).repeat(lengths)
         self.actions = np.concatenate([episode.actions for episode in episodes])
-        self.states = np.concatenate([e.states for e in episodes]) if card.states else None  # type: ignore[misc]
+        self.states = np.concatenate([e.states for e in episodes]) if card.states else None
         texts, which = np.unique([episode.instruction or "" for episode in episodes], return_inverse=True)
         self.instructions, self.instruction = texts.tolist(), which[self.episode]
         self.pixels = frames.pixels if frames else None

@@ -28,7 +28,7 @@ _TINY = {"preset": "tiny", "history_len": 5}  # the gait's phase is only in the 
 SCRIPTS = {
     "default": Script("walker", 60, 25, {}),
     "act": Script("walker", 60, 30, _TINY),
-    "vla": Script("colours", 300, 25, _TINY),
+    "vla": Script("colours", 200, 30, _TINY),
 }
 
 
@@ -37,7 +37,7 @@ def demo(options: DemoOptions) -> str:
     if folder.exists() and any(folder.iterdir()):
         raise ActpredError(f"{folder} is not empty; the demo needs a new folder")
     script, data, model = SCRIPTS[options.policy], folder / "data", folder / "model.onnx"
-    flags = script.flags | {"policy": options.policy, "checkpoint_dir": folder / "checkpoints"}
+    flags: dict[str, Any] = script.flags | {"policy": options.policy, "checkpoint_dir": folder / "checkpoints"}
 
     def scaled(count: int) -> int:
         return max(2, round(count * options.scale))

@@ -62,7 +62,7 @@ def teacher_of(env: Any) -> Callable[[Game], np.ndarray]:
 
 def record_teacher(name: str, data_dir: Path, seeds: Iterable[int]) -> None:
     env = make(name)
-    env.unwrapped.jostle = True
+    env.unwrapped.shuffle = True
     recorder = DataRecorder(data_dir, columns=env.unwrapped.columns)
 
     def act(game: Game) -> np.ndarray:

@@ -75,13 +75,13 @@ def find(episodes: list[Episode], spread: np.ndarray) -> Iterator[Fault]:
     """Faults in the frames and actions. `spread` is each column's range."""
     with ThreadPoolExecutor(4) as pool:
         for episode in tqdm(episodes, "inspecting", unit="episode", leave=False, delay=1):
-            idle = None
+            idle = -1
             for camera, paths in episode.frames.items():
                 glances, where = list(pool.map(_glance, paths)), Path(episode.name, camera_folder(camera))
                 sound = np.array([glance is not None for glance in glances])
                 thumbs = np.array([glance[0] if glance else np.zeros((*THUMB, 3)) for glance in glances], np.int16)
                 sums = np.array([glance[1] if glance else -step - 1 for step, glance in enumerate(glances)])
-                if idle is None and (idle := _idle_steps(episode, thumbs, spread)) >= IDLE:
+                if idle < 0 and (idle := _idle_steps(episode, thumbs, spread)) >= IDLE:
                     yield Fault("idle lead-in", f"{episode.name}: nothing happens for {idle} steps; trim them")
                 if broken := [Path(path).name for path, good in zip(paths, sound, strict=True) if not good]:
                     yield Fault("corrupt frames", f"{where}: {len(broken)} cannot be read: {', '.join(broken[:5])}")

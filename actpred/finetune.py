@@ -19,8 +19,8 @@ def inherit(new: Policy, old: Policy) -> None:
     keep = torch.from_numpy(alike | ~after.varies)
     ratio, shift = ratio.where(keep, 1), shift.where(keep, 0)
     if new.card.config.history_len:
-        new.history_in.bias += new.history_in.weight @ shift
-        new.history_in.weight *= ratio
+        new.history_in.bias.add_(new.history_in.weight @ shift)
+        new.history_in.weight.mul_(ratio)
     relative = getattr(new.card.config, "action_head", "") == "relative"
     new.action_out.bias.sub_(0 if relative else shift).div_(ratio)
-    new.action_out.weight /= ratio[:, None]
+    new.action_out.weight.div_(ratio[:, None])

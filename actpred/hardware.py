@@ -52,9 +52,9 @@ def _keep_freed_memory() -> None:
 @contextmanager
 def claim(name: str) -> Iterator[Hardware]:
     _keep_freed_memory()
-    present = {"cuda": torch.cuda.is_available, "mps": torch.backends.mps.is_available, "cpu": lambda: True}
-    name = next(kind for kind, check in present.items() if check()) if name == "auto" else name
-    if not present[name]():
+    present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
+    name = next(filter(present.get, present)) if name == "auto" else name
+    if not present[name]:
         raise ActpredError(f"--device {name} is not available; use --device cpu (for CUDA: bash _set.sh --gpu)")
     device = torch.device(name, int(os.environ.get("LOCAL_RANK", 0))) if name == "cuda" else torch.device(name)
     if name == "cuda":

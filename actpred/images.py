@@ -22,7 +22,7 @@ warnings.simplefilter("ignore", Image.DecompressionBombWarning)  # our own limit
 
 def decode(source: str | os.PathLike | IO[bytes], name: str | None = None) -> np.ndarray:
     try:
-        with Image.open(source, formats=("JPEG", "PNG", "BMP", "WEBP")) as image:  # type: ignore[arg-type]
+        with Image.open(source, formats=("JPEG", "PNG", "BMP", "WEBP")) as image:
             if image.width * image.height > MAX_PIXELS:
                 raise ValueError(f"{image.width}x{image.height} is over {MAX_PIXELS:,} pixels")
             ImageOps.exif_transpose(image, in_place=True)

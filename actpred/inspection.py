@@ -118,7 +118,7 @@ def _episodes(root: Path, report: Path) -> tuple[dict[str, Any], str]:
     page.actions({"recorded": [episode.actions for episode in episodes]}, names, stats.varies)
     page.histograms(np.concatenate([episode.actions for episode in episodes]), names, stats.varies)
     page.save(report)
-    facts = {"episodes": count, "frames": steps, "rate": rate, "cameras": cameras, "columns": names}
+    facts: dict[str, Any] = {"episodes": count, "frames": steps, "rate": rate, "cameras": cameras, "columns": names}
     facts |= {"min": plain(stats.low), "max": plain(stats.high), "constant_columns": constant, "repeats": repeats}
     facts |= {"faults": [fault._asdict() for fault in found], "verdict": verdict, "report": str(report)}
     more = [f"and {len(lines) - LISTED} more, on the page"] if lines[LISTED:] else []

@@ -71,7 +71,7 @@ class Learner:
         return loss.detach()
 
     def blend(self) -> None:
-        horizon = min(AVERAGE_OVER, self.updates / 8) if self.recipe.average else 1
+        horizon = min(AVERAGE_OVER, self.updates / 8)
         torch._foreach_lerp_(self._averaged, self._live, min(1, AVERAGE_EVERY / horizon))
 
     def parts(self) -> dict[str, Any]:

@@ -159,7 +159,7 @@ def _check(policy: Policy, folder: Path, sample: samples.Sample, calibration: li
     rough = quantize(saved, feeds, weight_type=QuantType.QUInt8, extra_options={"ForceQuantizeNoInputCheck": True})
     device = OnCpu(rough.SerializeToString(), 0, optimize=False)
     got, heeded = _through(folder, device, sample), []
-    changes = {f"frame {i}": ("images", np.s_[:, i]) for i in range(card.config.frame_len)}
+    changes: dict[str, tuple] = {f"frame {i}": ("images", np.s_[:, i]) for i in range(card.config.frame_len)}
     changes |= {"the history": ("action_history", np.s_[:])} if card.config.history_len else {}
     for what, (name, where) in changes.items():
         changed = sample | {name: sample[name].clone()}

@@ -80,12 +80,12 @@ def _own_weights(graph: onnx.GraphProto) -> None:
 def _spell_out(graph: onnx.GraphProto) -> None:
     """The parser does not know ONNX's default attributes."""
     shapes = {weight.name: list(weight.dims) for weight in graph.initializer}
-    window = {"pads": [0] * 4, "strides": [1, 1]}
+    window: dict = {"pads": [0] * 4, "strides": [1, 1]}
     for node in graph.node:
-        defaults: dict = {
+        defaults = {
             "Conv": window | {"dilations": [1, 1], "group": 1},
             "AveragePool": window | {"ceil_mode": 0, "count_include_pad": 0},
-            "Softmax": {"axis": -1},
+            "Softmax": dict[str, object](axis=-1),
             "LayerNormalization": {"axis": -1, "epsilon": 1e-5},
         }.get(node.op_type, {})
         if node.op_type == "Conv":

@@ -20,7 +20,6 @@ class Recipe:
     offset: float = 0.4  # shift of a whole history, in standard deviations, so that copying it does not pay
     jitter: float = 0.1  # noise on each past action, so that the model corrects its own small errors
     raw_noise: float = 0.0  # the same in the user's units
-    average: bool = True  # keep a moving average of the weights
     free_running: bool = True  # choose by the error with own outputs fed back
 
 

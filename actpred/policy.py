@@ -52,8 +52,8 @@ class Policy(nn.Module):
         raise NotImplementedError
 
     def loss(self, context: Context, target: Tensor, valid: Tensor) -> Tensor:
-        """`valid` is (batch, chunk), false past the end of the episode."""
-        return masked_l1(self.infer(context), target, valid)
+        """Squared, so that the rare steps at which something is decided outweigh the many easy ones."""
+        return masked_mean((self.infer(context) - target) ** 2, valid)
 
     def scaled(self, raw: Context) -> Context:
         history = None if raw.action_history is None else self.actions.inward(raw.action_history)
@@ -86,5 +86,6 @@ class Policy(nn.Module):
         return self.decide(self.see(images)[:, 0], **raw, **text)
 
 
-def masked_l1(predicted: Tensor, target: Tensor, valid: Tensor) -> Tensor:
-    return ((predicted.float() - target).abs().mean(-1) * valid).sum() / valid.sum()
+def masked_mean(errors: Tensor, valid: Tensor) -> Tensor:
+    """`valid` is (batch, chunk), false past the end of the episode."""
+    return (errors.mean(-1) * valid).sum() / valid.sum()

@@ -20,9 +20,10 @@ LIFT = np.array([25, 40, 35, 20, 0, 0, 0, 0])  # its knee
 # Legs are right back, left back, left front, right front; diagonal pairs move together.
 LEG_PHASE, IS_LEFT = np.array([0, 4, 0, 4]), np.array([False, True, True, False])
 METRES_PER_DEGREE, RADIANS_PER_DEGREE, REACH = 0.04 / 15, 0.12 / 15, 0.35
-# Once the robot faces a ball, the picture gives the goal away. So while recording among several balls it is jostled
-# in its first steps, to face the middle one give or take ASKEW radians, and must consult the instruction again.
-JOSTLED, ASKEW = 16, 0.2
+ASKEW = 0.2  # radians; with several balls, all start in view
+# After one step the robot's own turning gives the goal away. So while a teacher is recorded, several balls are
+# shuffled during this many steps, and only the instruction says where to go next.
+SHUFFLED = 20
 HILLS = 7  # on the horizon, so that a turn shows even with no ball in view
 
 COLOURS = {"red": (220, 40, 40), "green": (40, 170, 60), "blue": (40, 70, 220), "yellow": (235, 210, 40)}
@@ -52,12 +53,17 @@ class Walker(gym.Env):
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": 20}
     columns = COLUMNS
-    jostle = False
+    shuffle = False
 
     def __init__(self, render_mode: str = "rgb_array", targets: int = 1):
         self.render_mode, self.targets = render_mode, targets
         self.observation_space = gym.spaces.Box(0, 255, (HEIGHT, WIDTH, 3), np.uint8)
         self.action_space = gym.spaces.Box(0, np.array([180] * 10 + [5000] * 8), dtype=np.float32)
+
+    def _scatter(self, spread: float) -> np.ndarray:
+        """Places for the balls as complex numbers, x ahead and y left."""
+        bearings = self.np_random.uniform(-spread, spread) + 0.55 * (np.arange(self.targets) - self.targets // 2)
+        return self.np_random.uniform(1.4, 2.1, self.targets) * np.exp(1j * bearings)
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict]:
         super().reset(seed=seed)
@@ -65,9 +71,7 @@ class Walker(gym.Env):
         self.pose, self.steps = STAND.copy(), 0
         self.floor = tuple(random.integers(110, 150) + random.integers(-10, 10, 3))
         self.hills = np.exp(1j * (np.arange(HILLS) + random.uniform(0, 0.6, HILLS)) * 2 * np.pi / HILLS)
-        spread = np.pi if self.targets == 1 else ASKEW
-        bearings = random.uniform(-spread, spread) + 0.55 * (np.arange(self.targets) - self.targets // 2)
-        self.balls = random.uniform(1.4, 2.1, self.targets) * np.exp(1j * bearings)  # x ahead, y left
+        self.balls = self._scatter(np.pi if self.targets == 1 else ASKEW)
         self.colours = ["red"] if self.targets == 1 else random.permutation([*COLOURS])[: self.targets].tolist()
         self.goal = int(random.integers(self.targets))
         if self.targets == 1:
@@ -88,8 +92,8 @@ class Walker(gym.Env):
         push = np.clip(self.pose[0:8:2] - action[0:8:2], -30, 30) * grounded
         left, right = (push[side].sum() / max(1, grounded[side].sum()) for side in (IS_LEFT, ~IS_LEFT))
         turn = np.exp(-0.5j * (right - left) * RADIANS_PER_DEGREE)
-        if self.jostle and self.targets > 1 and self.steps < JOSTLED and self.np_random.random() < 0.5:
-            turn = np.exp(1j * (self.np_random.uniform(-ASKEW, ASKEW) - np.angle(self.balls[self.targets // 2])))
+        if self.shuffle and self.targets > 1 and self.steps < SHUFFLED and self.np_random.random() < 0.5:
+            self.balls = self.np_random.permutation(self._scatter(ASKEW))
         self.balls, self.hills = self.balls * turn - 0.5 * (left + right) * METRES_PER_DEGREE, self.hills * turn
         self.pose, self.steps = np.array(action), self.steps + 1
         touched = np.abs(self.balls) < REACH

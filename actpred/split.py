@@ -15,7 +15,7 @@ def split(episodes: list[Episode], share: float, gap: int, seed: int) -> tuple[l
         sizes[episode.key] += len(episode)
     keys = list(sizes)
     random.Random(seed).shuffle(keys)
-    wanted, held, held_steps = share * sizes.total(), set(), 0
+    wanted, held, held_steps = share * sizes.total(), set[str](), 0
     for key in keys:
         if held_steps + sizes[key] / 2 < wanted and len(held) + 1 < len(keys):
             held.add(key)

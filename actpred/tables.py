@@ -8,7 +8,7 @@ import numpy as np
 
 def cell(value: Any) -> str:
     if isinstance(value, float | np.floating):
-        return f"{value:.0f}" if 1000 <= abs(value) < 1e9 else f"{value:.3g}"
+        return f"{value:.0f}" if 1000 <= abs(float(value)) < 1e9 else f"{value:.3g}"
     return "-" if value is None else str(value)
 
 

@@ -73,7 +73,7 @@ class Job:
         fitted, used = split(episodes, options.val_split, gap, options.seed)
         card.actions = Stats.of(np.concatenate([episode.actions for episode in fitted]))
         if card.states:
-            card.states = Stats.of(np.concatenate([episode.states for episode in fitted]))  # type: ignore[misc]
+            card.states = Stats.of(np.concatenate([episode.states for episode in fitted]))
         data = digest(*(f"{e.key} {e.start} {len(e)} {e.instruction}".encode() for e in episodes))
         card.training |= {"used": used, "data": data, "steps": sum(map(len, fitted))}
         if options.resume and self.earlier:

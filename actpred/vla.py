@@ -1,5 +1,7 @@
 """A small vision-language-action policy: action queries attend to image patches and instruction tokens."""
 
+import math
+
 import torch
 from torch import Tensor, nn
 
@@ -10,21 +12,21 @@ from actpred.errors import ActpredError
 from actpred.layers import Attention, feed_forward, grid, learned, plane_code
 from actpred.policy import Context, Policy
 
+POINTING_GAIN = 4  # so that the place found matters from the first step
+
 
 class TokenEncoder(nn.Module):
     """Word vectors learned from the recorded instructions alone."""
 
-    def __init__(self, vocabulary: int, config: VlaConfig):
+    def __init__(self, vocabulary: int, recorded: list[int], config: VlaConfig):
         super().__init__()
         self.width = config.hidden_dim
-        # Small, so that words never trained on stay quiet beside those that were.
-        self.words, self.position = (
-            learned(vocabulary, self.width, std=0.02),
-            learned(config.max_len, self.width, std=0),
-        )
+        self.words, self.position = nn.Embedding(vocabulary, self.width), learned(config.max_len, self.width, std=0)
+        with torch.no_grad():  # words that no episode uses stay silent
+            self.words.weight.zero_()[recorded] = torch.randn(len(recorded), self.width)
 
     def forward(self, ids: Tensor, real: Tensor) -> Tensor:
-        return nn.functional.embedding(ids, self.words) + self.position[: ids.shape[1]]
+        return self.words(ids) + self.position[: ids.shape[1]]
 
 
 class FrozenEncoder(nn.Module):
@@ -84,16 +86,17 @@ class Vla(Policy):
                 card.text["model"], config.text_model if fetch else None
             )
         else:
-            self.language = TokenEncoder(card.text["vocabulary"], config)
-        self.text_in = nn.Linear(self.language.width, width)
-        self.emphasis = nn.Linear(width, 2 * width)
+            self.language = TokenEncoder(card.text["vocabulary"], card.text["recorded"], config)
+        self.text_in = nn.Sequential(nn.LayerNorm(self.language.width), nn.Linear(self.language.width, width))
+        self.point = Attention(width, config.num_attention_heads)
+        self.salience = nn.Linear(width, 1)
+        self.gain = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, width))
         if config.state_dim:
             self.state_in = nn.Linear(config.state_dim, width)
         if config.history_len:
             self.history_in = nn.Linear(config.action_dim, width)
             self.history_position = learned(config.history_len, width)
-        self.memory_norm, self.norm = nn.LayerNorm(width), nn.LayerNorm(width)
-        self.perceive = feed_forward(width, width, 0)
+        self.patch_norm, self.memory_norm, self.norm = (nn.LayerNorm(width) for _ in range(3))
         self.queries = learned(1, config.chunk, width)
         self.layers = nn.ModuleList(Layer(config) for _ in range(config.num_decoder_layers))
         self.action_out = nn.Linear(width, config.action_dim)
@@ -108,11 +111,12 @@ class Vla(Policy):
     def infer(self, context: Context) -> Tensor:
         assert context.text is not None
         words, real = self.text_in(context.text[..., :-1]), context.text[..., -1:]
-        gist = (words * real).sum(1, keepdim=True) / real.sum(1, keepdim=True)
-        # The instruction reweighs every patch, so "red" can bring out the red thing before any attention.
-        gain, offset = self.emphasis(nn.functional.layer_norm(gist, gist.shape[-1:])).chunk(2, -1)
-        patches = context.features.flatten(1, 2)
-        tokens = [patches + self.perceive(patches * (1 + gain) + offset) + self.position.flatten(0, 1)]
+        gist = (words * self.salience(words).masked_fill(real == 0, -math.inf).softmax(1)).sum(1, keepdim=True)
+        # The instruction reweighs the patches and picks among them by look alone, and the place found scales the
+        # answer. Without this short path from "red" to the red thing, learning stalls for far longer.
+        looks = self.patch_norm(context.features.flatten(1, 2)) * (1 + self.gain(gist))
+        places = self.position.flatten(0, 1).expand_as(looks)
+        tokens, found = [looks + places], self.point(gist, looks, places)
         if context.state is not None:
             tokens.append(self.state_in(context.state)[:, None])
         if context.action_history is not None:
@@ -123,4 +127,4 @@ class Vla(Policy):
         x = self.queries.expand(memory.shape[0], -1, -1)
         for layer in self.layers:
             x = layer(x, memory, ignore)
-        return self.action_out(self.norm(x))
+        return self.action_out(self.norm(x) * (1 + POINTING_GAIN * found))

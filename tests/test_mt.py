@@ -39,9 +39,7 @@ def test_arithmetic_agrees_with_python(text):
     assert evaluate(text, {"x": 3.0}.get) == pytest.approx(eval(text, {"x": 3.0}))
 
 
-@given(
-    st.lists(st.sampled_from(WORDS))
-)
+@given(st.lists(st.sampled_from(WORDS)))
 def test_any_text_parses_or_names_a_line(words):
     try:
         assert mt.parse(" ".join(words)).shape[1] == 18

@@ -1,0 +1,118 @@
+"""The default model's speed beside the plain recipe, as medians of interleaved rounds. Takes about three minutes."""
+
+import contextlib
+import io
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import torch
+from common import interleaved, parser, scene, seconds, write_episodes, yardstick
+from PIL import Image
+
+from actpred import checkpoint
+from actpred.dataset import DataRecorder
+from actpred.export import export
+from actpred.predict import ActionPredictorInference
+from actpred.train import train
+
+RUN = ["bash", str(Path(__file__).resolve().parent.parent / "_run.sh")]
+HISTORY = np.zeros((5, 18), np.float32)
+# The peak must be read by a small parent: a child's figure starts at its parent's.
+PEAK = "import resource as r, subprocess as s, sys; s.run(sys.argv[1:]); print(r.getrusage(r.RUSAGE_CHILDREN)[2])"
+
+
+def row(work: str, plain: float, ours: float, unit: str) -> None:
+    ratio = ours / plain if unit == "samples/s" else plain / ours
+    print(f"| {work} | {plain:.4g} {unit} | {ours:.4g} {unit} | {ratio:.1f}x |", flush=True)
+
+
+def training(plain, folder: Path, width: int, height: int) -> None:
+    data = write_episodes(folder / f"data{width}", 10, 200, width, height)
+
+    def theirs() -> float:
+        with contextlib.redirect_stdout(io.StringIO()) as log:
+            plain.train(data, folder / "plain.pt", 1, 64)
+        return json.loads(log.getvalue())["samples_per_s"]
+
+    def ours() -> float:
+        log = checkpoint.read(train(data_dir=data, checkpoint_dir=folder, epochs=6))[0].training
+        return log["steps"] / np.mean([epoch["seconds"] for epoch in log["curves"]])
+
+    row(f"Training, {width}x{height} frames", *interleaved({"plain": theirs, "ours": ours}, 3).values(), "samples/s")
+
+
+def prediction(plain, folder: Path) -> None:
+    torch.set_num_threads(1)
+    theirs = plain.Predictor(folder / "plain.pt")
+    example = torch.zeros(1, 3, 3, 64, 64), torch.zeros(1, 5, 18)
+    with contextlib.redirect_stdout(sys.stderr):
+        torch.onnx.export(theirs.model, example, folder / "plain.onnx", input_names=["images", "history"])
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(folder / "plain.onnx", options)
+    pt, onnx = (ActionPredictorInference(folder / f"best_inference.{kind}", threads=1) for kind in ("pt", "onnx"))
+
+    def plain_in_onnx(frames):
+        images = torch.stack([plain.prepare(Image.fromarray(frame), 64) for frame in frames])
+        return session.run(None, {"images": images[None].numpy(), "history": HISTORY[None]})
+
+    for width, height in (160, 120), (640, 480), (1920, 1080):
+        frames = [scene(width, height, seed) for seed in range(3)]
+        jobs = {"plain": partial(theirs.predict, frames, HISTORY), "step": partial(onnx.step, frames[0])}
+        jobs |= {"plain onnx": partial(plain_in_onnx, frames)}
+        jobs |= {kind: partial(one.predict, frames, HISTORY) for kind, one in {".pt": pt, ".onnx": onnx}.items()}
+        timed = interleaved({name: partial(seconds, job, 15) for name, job in jobs.items()}, 11)
+        ms = {name: 1000 * value for name, value in timed.items()}
+        row(f"`step` from `.onnx`, {width}x{height}", ms["plain"], ms["step"], "ms")
+        if width == 640:
+            row("The same, against the plain model in ONNX Runtime", ms["plain onnx"], ms["step"], "ms")
+            for kind in ".pt", ".onnx":
+                row(f"`predict` from `{kind}`, 640x480", ms["plain"], ms[kind], "ms")
+
+
+def processes(baseline: Path, folder: Path) -> None:
+    images = sorted(folder.glob("data640/episode_000/images/*"))[:3]
+    commands = {
+        "plain": [sys.executable, baseline / "plain.py", "predict", folder / "plain.pt", *images],
+        "ours": [*RUN, "--model", folder / "best_inference.onnx", "--images", *images],
+        "`--help`": [*RUN, "train", "--help"],
+        "A flag error": [*RUN, "train", "--attn-dim", "30"],
+    }
+    start = partial(subprocess.run, capture_output=True)
+    timed = interleaved({name: partial(seconds, partial(start, words)) for name, words in commands.items()}, 7)
+    row("One prediction, whole process", timed.pop("plain"), timed.pop("ours"), "s")
+    peaks = (int(start([sys.executable, "-c", PEAK, *commands[name]]).stdout.split()[-1]) for name in ("plain", "ours"))
+    row("Its peak memory", *(peak / 1024 for peak in peaks), "MiB")
+    for name, value in timed.items():
+        print(f"| {name} | | {value:.3f} s | |")
+
+
+def recording(folder: Path) -> None:
+    frame, waits = scene(640, 480, 0), []
+    with DataRecorder(folder / "recorded", 18) as recorder:
+        for _ in range(300):
+            waits.append(1000 * seconds(lambda: recorder.record(frame, HISTORY[0])))
+            time.sleep(1 / 30)
+    kept, (p50, p99) = len(list(folder.glob("recorded/*/images/*"))), np.percentile(waits, [50, 99])
+    print(f"| `record`, 640x480 at 30 Hz, {kept} of 300 frames kept | | p50 {p50:.2f} ms, p99 {p99:.2f} ms | |")
+
+
+if __name__ == "__main__":
+    baseline = parser(__doc__).parse_args().baseline
+    plain = yardstick(baseline, "plain")
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        print("| Work | Plain | actpred | Ratio |\n|---|---|---|---|")
+        training(plain, folder, 160, 120)
+        training(plain, folder, 640, 480)
+        export(model=folder / "best_inference.pt")
+        prediction(plain, folder)
+        processes(baseline, folder)
+        recording(folder)

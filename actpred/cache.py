@@ -7,12 +7,12 @@ from pathlib import Path
 
 import numpy as np
 import PIL
-from tqdm import tqdm
 
 from actpred import images
 from actpred.episodes import digest
 from actpred.files import replacing
 from actpred.options import Size
+from actpred.terminal import progress
 
 KEEP = 8  # caches, the most recently used
 BLOCK = 64  # frames per job
@@ -37,8 +37,7 @@ def cached_frames(paths: list[str], size: Size, workers: int) -> np.ndarray:
 
 
 def _decode(paths: list[str], size: Size, workers: int, file: Path) -> None:
-    progress = tqdm(total=len(paths), desc="decoding", unit="frame", leave=False, delay=1)
-    with progress, replacing(file) as partial:
+    with progress(None, "decoding", "frames", len(paths)) as bar, replacing(file) as partial:
         partial.touch()
 
         def block(first: int) -> int:
@@ -50,4 +49,4 @@ def _decode(paths: list[str], size: Size, workers: int, file: Path) -> None:
 
         with ThreadPoolExecutor(max(1, workers)) as pool:
             for done in pool.map(block, range(0, len(paths), BLOCK)):
-                progress.update(done)
+                bar.update(done)

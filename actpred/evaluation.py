@@ -10,7 +10,7 @@ from actpred.errors import ActpredError
 from actpred.measures import column_errors, replay
 from actpred.predict import ActionPredictorInference
 from actpred.split import check_fit, held_out
-from actpred.tables import table
+from actpred.terminal import table
 from actpred.vectors import plain
 from actpred.verdict import judge, sentences
 

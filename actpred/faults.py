@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from tqdm import tqdm
 
 from actpred.episodes import Episode, camera_folder, episode_folders, read_folder, runs
 from actpred.errors import ActpredError
 from actpred.images import decode, prepare
 from actpred.options import Size
+from actpred.terminal import progress
 
 THUMB = Size(16, 16)
 BLACK = 12  # of 255, in the brightest part of the picture
@@ -74,7 +74,7 @@ def _spans(episode: Episode, spans: list[tuple[int, int]]) -> str:
 def find(episodes: list[Episode], spread: np.ndarray) -> Iterator[Fault]:
     """Faults in the frames and actions. `spread` is each column's range."""
     with ThreadPoolExecutor(4) as pool:
-        for episode in tqdm(episodes, "inspecting", unit="episode", leave=False, delay=1):
+        for episode in progress(episodes, "inspecting", "episodes"):
             idle = -1
             for camera, paths in episode.frames.items():
                 glances, where = list(pool.map(_glance, paths)), Path(episode.name, camera_folder(camera))

@@ -6,7 +6,6 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
-from tqdm import tqdm
 
 from actpred.commands import ImportOptions
 from actpred.dataset import EpisodeWriter, new_episode
@@ -14,6 +13,7 @@ from actpred.episodes import digest, listing, rate_of
 from actpred.errors import ActpredError
 from actpred.options import flag
 from actpred.takes import Damaged, Take
+from actpred.terminal import counted, progress
 
 MARK = "imported.txt"  # in an episode: the digest of the take that it came from
 FORMATS = {  # by module: what to call it, and its own flags
@@ -71,7 +71,7 @@ def import_data(options: ImportOptions) -> str:
     done = {path.read_text() for path in output.glob(f"[!.]*/{MARK}")}
     dropped, lengths, clocks, before, columns = Counter[str](), [], [], 0, None
     takes = importlib.import_module(f"actpred.{kind}").read(source, options, dropped)
-    for take in tqdm(takes, "importing", unit=" episodes", leave=False, delay=1):
+    for take in progress(takes, "importing", "episodes"):
         if options.hz:
             take.timestamps = np.arange(len(take.actions)) / options.hz
         if (mark := digest(take.identity, take.actions.tobytes())) in done:
@@ -88,7 +88,7 @@ def import_data(options: ImportOptions) -> str:
     losses = [f"{count:,} {reason}" for reason, count in dropped.items()]
     if not lengths and not before:
         raise ActpredError(f"{options.source} is {title} with nothing to import: {'; '.join(losses) or 'it is empty'}")
-    lines = [f"Imported {len(lengths):,} episodes, {sum(lengths):,} frames, from {title} to {output}"]
+    lines = [f"Imported {counted(len(lengths), 'episode')}, {sum(lengths):,} frames, from {title} to {output}"]
     if lengths:
         rate = rate_of(clocks)
         lines.append(f"Actions: {columns}; " + (f"{rate:.3g} Hz" if rate else "the rate is unknown, so run needs --hz"))

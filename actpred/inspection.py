@@ -14,7 +14,7 @@ from actpred.episodes import Episode, column_names, rate_of
 from actpred.errors import ActpredError
 from actpred.images import decode, shrunk
 from actpred.options import flag
-from actpred.tables import table
+from actpred.terminal import counted, table
 from actpred.vectors import plain
 from actpred.verdict import MIN_TRAINED
 
@@ -103,7 +103,7 @@ def _episodes(root: Path, report: Path) -> tuple[dict[str, Any], str]:
     count, cameras = len({episode.name for episode in episodes}), list(episodes[0].frames)
     constant = [name for name, varies in zip(names, stats.varies, strict=True) if not varies]
     pace = f"{rate:.4g} Hz, {steps / rate / 60:.1f} minutes" if rate else "rate unknown"
-    summary = f"{count:,} episodes, {steps:,} frames, {pace}; cameras: {', '.join(cameras)}. "
+    summary = f"{counted(count, 'episode')}, {steps:,} frames, {pace}; cameras: {', '.join(cameras)}. "
     summary += f"The action merely repeats in {repeats:.0%} of steps."
     summary += f" Constant columns: {', '.join(constant)}." if constant else ""
     verdict, lines = _verdict(found, steps, stats), [f"{kind}: {detail}" for kind, detail in found]

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
-from tqdm import tqdm
 
 from actpred.episodes import Episode
 from actpred.predict import ActionPredictorInference
+from actpred.terminal import progress
 
 POOL = 256  # windows whose features stand in for the right ones when images are shuffled
 
@@ -40,7 +40,7 @@ def replay(predictor: ActionPredictorInference, episodes: list[Episode], instruc
     no_history = np.tile(stats.mean, (predictor.history_len, 1))
     pooled, pool, replays = iter(random.permutation(total) < POOL), [], []
     texts = [(instruction or e.instruction) if predictor.card.text else None for e in episodes]
-    with tqdm(total=total, desc="evaluating", unit="step", leave=False, delay=2) as progress:
+    with progress(None, "evaluating", "steps", total) as bar:
         for episode, text in zip(episodes, texts, strict=True):
             predictor.reset(text)
             free, told, hidden = (np.empty_like(episode.actions) for _ in range(3))
@@ -52,7 +52,7 @@ def replay(predictor: ActionPredictorInference, episodes: list[Episode], instruc
                 hidden[step] = predictor.decide(features, no_history, state)[0] if len(history) else told[step]
                 if next(pooled):
                     pool.append(features)
-                progress.update()
+                bar.update()
             cold = np.zeros_like(told).clip(stats.low, stats.high)  # what a copier is left with on its own
             guesses = {"one_step": told, "free_running": free, "history_hidden": hidden}
             guesses |= {"repeat": np.r_[cold[:1], episode.actions[:-1]], "repeat_free_running": cold}

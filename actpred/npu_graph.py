@@ -19,6 +19,13 @@ OPSET = 17  # seen working on both compiler lines; our operators are the same in
 OPERATORS = {"Transpose", "Conv", "Relu", "AveragePool", "Concat", "Add", "Mul", "MatMul", "Softmax"}
 OPERATORS |= {"LayerNormalization", "Slice", "Squeeze"}
 OUTPUT = "output"
+WINDOW: dict = {"pads": [0] * 4, "strides": [1, 1]}
+DEFAULTS: dict[str, dict] = {
+    "Conv": WINDOW | {"dilations": [1, 1], "group": 1},
+    "AveragePool": WINDOW | {"ceil_mode": 0, "count_include_pad": 0},
+    "Softmax": {"axis": -1},
+    "LayerNormalization": {"axis": -1, "epsilon": 1e-5},
+}
 
 
 class SeparateHeads(nn.Module):
@@ -80,14 +87,8 @@ def _own_weights(graph: onnx.GraphProto) -> None:
 def _spell_out(graph: onnx.GraphProto) -> None:
     """The parser does not know ONNX's default attributes."""
     shapes = {weight.name: list(weight.dims) for weight in graph.initializer}
-    window: dict = {"pads": [0] * 4, "strides": [1, 1]}
     for node in graph.node:
-        defaults = {
-            "Conv": window | {"dilations": [1, 1], "group": 1},
-            "AveragePool": window | {"ceil_mode": 0, "count_include_pad": 0},
-            "Softmax": dict[str, object](axis=-1),
-            "LayerNormalization": {"axis": -1, "epsilon": 1e-5},
-        }.get(node.op_type, {})
+        defaults = dict(DEFAULTS.get(node.op_type, {}))
         if node.op_type == "Conv":
             defaults["kernel_shape"] = shapes[node.input[1]][2:]
         given = {attribute.name for attribute in node.attribute}

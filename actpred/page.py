@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 
 from actpred.dataset import jpeg
 from actpred.files import write_whole
-from actpred.tables import cell
+from actpred.terminal import cell
 
 MAX_COLUMNS, MAX_STEPS = 12, 600  # in one plot; more cannot be read
 STYLE = """

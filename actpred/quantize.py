@@ -18,7 +18,7 @@ from actpred.errors import ActpredError
 from actpred.latency import time_steps
 from actpred.policy import Policy
 from actpred.predict import ActionPredictorInference
-from actpred.tables import table
+from actpred.terminal import table
 
 MAX_ERROR = 0.05  # mean difference from the float model, as a share of the column's range
 BIG_MATRIX = 100_000  # weights; a smaller product gains no speed from 8 bits and only loses precision

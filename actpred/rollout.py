@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 from PIL import Image
-from tqdm import tqdm
 
 from actpred import report
 from actpred.commands import EvalOptions
@@ -17,6 +16,7 @@ from actpred.files import write_whole
 from actpred.images import shrunk
 from actpred.page import Page
 from actpred.predict import ActionPredictorInference
+from actpred.terminal import progress
 
 EPISODES, FIRST_SEED = 20, 100_000  # far from the seeds that anyone records on
 FILMED = 400  # steps
@@ -72,8 +72,8 @@ def evaluate(options: EvalOptions) -> tuple[dict[str, Any], str]:
     seeds = range(first, first + (options.episodes or EPISODES))
     with ActionPredictorInference(options.model, **options.for_predictor()) as predictor, make(options.env) as env:
         _check(predictor, env, options.env)
-        act, progress = pilot(predictor, film), tqdm(seeds, "playing", unit="episode", leave=False, delay=2)
-        games = [play(env, act, seed, options.instruction) for seed in progress]
+        act = pilot(predictor, film)
+        games = [play(env, act, seed, options.instruction) for seed in progress(seeds, "playing", "episodes")]
         gif = _gif(film, predictor.rate or env.metadata.get("render_fps") or 20)
     rewards, interval = [game.reward for game in games], bootstrap([game.reward for game in games])
     result: dict[str, Any] = {"env": options.env, "episodes": len(games), "rewards": rewards}

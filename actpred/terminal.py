@@ -1,9 +1,19 @@
-"""Tables for the terminal."""
+"""Tables and progress bars for the terminal."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
+from tqdm import tqdm
+
+
+def progress(items: Iterable[Any] | None, doing: str, unit: str, total: int | None = None) -> tqdm:
+    """A bar that shows only in a terminal, and only once there is something to wait for."""
+    return tqdm(items, doing, total, leave=False, unit=f" {unit}", delay=1, disable=None)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def cell(value: Any) -> str:

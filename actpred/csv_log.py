@@ -4,8 +4,8 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Iterator
-from datetime import UTC, datetime
+from collections.abc import Iterator, Sequence
+from datetime import datetime
 from pathlib import Path, PureWindowsPath
 
 import numpy as np
@@ -19,7 +19,7 @@ UDACITY = ["center", "left", "right", "steering", "throttle", "brake", "speed"]
 CLOCKS = ("timestamp", "time", "timestamp_ms", "time_ms", "t")
 SESSIONS = ("episode", "episode_index", "session")
 NOT_ACTIONS = {*CLOCKS, *SESSIONS, "", "index", "id", "frame", "frame_index", "step"}
-STAMP = re.compile(r"\d{4}(_\d\d){5}_\d{3}")  # in the Udacity simulator's file names
+STAMP = re.compile(r"^.*(\d{4})" + r"_(\d\d)" * 5 + r"_(\d{3})\.\w+$")  # in the Udacity simulator's file names
 
 
 def _is_image(cell: str) -> bool:
@@ -45,7 +45,7 @@ def _rows(path: Path) -> dict[int, list[str]]:
         rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
     except csv.Error as error:
         raise ActpredError(f"{path}, line {reader.line_num}: {error}") from None
-    return {line: row for line, row in rows if any(row) and not row[0].startswith("sep=")}
+    return {line: row for line, row in rows if any(row)}
 
 
 def _column(word: str, names: list[str], flag: str) -> int:
@@ -70,72 +70,77 @@ def _locate(root: Path, cell: str) -> Path:
     return inside(root, next((place for place in places if (root / place).is_file()), places[0]))
 
 
-def _seconds(cells: list[str], images: list[str]) -> list[float | None]:
-    times = [_number(cell) for cell in cells]
-    if len(times) > 1 and None not in times:
-        clock = np.array(times)
-        while 2 < np.median(np.diff(clock)) < np.inf:  # no robot is that slow: milli-, micro- or nanoseconds
-            clock /= 1000
-        return clock.tolist()
+def _values(path: Path, rows: dict[int, list[str]], column: int) -> list[float]:
+    values = []
+    for line, row in rows.items():
+        if (value := _number(row[column])) is None or not abs(value) < 1e38:
+            raise ActpredError(f"{path}, line {line}, column {column + 1}: {row[column][:40]!r} is not a number")
+        values.append(value)
+    return values
+
+
+def _seconds(path: Path, rows: dict[int, list[str]], clock: int | None, image: int) -> Sequence[float | None]:
+    """From a column of numbers or ISO dates, or else from Udacity's file names."""
+    if clock is not None and any(_number(row[clock]) is not None for row in rows.values()):
+        times = np.array(_values(path, rows, clock))
+        while len(times) > 1 and np.median(np.diff(times)) > 2:  # no robot is that slow: milli- to nanoseconds
+            times /= 1000
+        return times.tolist()
+    texts = [STAMP.sub(r"\1-\2-\3 \4:\5:\6.\7", row[image]) if clock is None else row[clock] for row in rows.values()]
     try:
-        stamps = (match[0] if (match := STAMP.search(PureWindowsPath(image).name)) else "" for image in images)
-        return [datetime.strptime(stamp, "%Y_%m_%d_%H_%M_%S_%f").replace(tzinfo=UTC).timestamp() for stamp in stamps]
+        return [datetime.fromisoformat(text).timestamp() for text in texts]
     except ValueError:
-        return [None] * len(images)
+        return [None] * len(rows)
 
 
-def _layout(
-    path: Path, header: list[str], first: list[str], options: ImportOptions
-) -> tuple[list[str], int, list[int]]:
-    """The columns' names, which one holds the image, and which the action."""
-    udacity = len(first) == len(UDACITY) and _is_image(first[0]) and _number(first[1]) is _number(first[2]) is None
-    udacity = udacity and [name.lower() for name in header] in ([], UDACITY)
-    if (
-        not (header or udacity)
-        and sum(map(_is_image, first[:3])) == 3
-        and len(first) > 7
-        and not options.action_columns
-    ):
-        raise ActpredError(
-            f"{path} has {len(first)} columns, not Udacity's 7; decimal commas may have split its numbers"
-        )
-    names = header or (UDACITY if udacity else [""] * len(first))
-    image = next(i for i, cell in enumerate(first) if _is_image(cell))
-    image = _column(options.image_column, names, "--image-column") if options.image_column else image
-    if options.action_columns:
-        return names, image, [_column(word, names, "--action-columns") for word in options.action_columns.split(",")]
-    # An empty cell under a name is a missing value, to be reported, not a column to be left out.
-    numeric = [i for i, cell in enumerate(first) if _number(cell) is not None or (header and header[i] and not cell)]
-    actions = [3, 4, 5] if udacity else [i for i in numeric if not header or header[i].lower() not in NOT_ACTIONS]
-    if not actions:
-        raise ActpredError(f"{path} has no column of numbers to take as the action; name them with --action-columns")
-    return names, image, actions
+def _table(path: Path) -> tuple[list[str], dict[int, list[str]]]:
+    """The header, which may be absent, and the rows under it, all of one width. Titles above it are passed over."""
+    rows = _rows(path)
+    start = next((line for line, row in rows.items() if any(map(_is_image, row))), None)
+    if start is None:
+        raise ActpredError(f"{path} has no row with an image path ending in {', '.join(SUFFIXES)}")
+    above = [line for line, row in rows.items() if line < start and len(row) == len(rows[start]) and any(row[1:])]
+    odd = [line for line, row in rows.items() if line < start and sum(map(bool, row)) > 1]
+    if odd and not above:
+        raise ActpredError(f"{path}: the header on line {odd[-1]} has not the {len(rows[start])} cells of line {start}")
+    if len(above) > 1:
+        raise ActpredError(f"{path}: lines {above[0]} and {above[1]} both look like the header; keep only one")
+    header = rows[above[0]] if above else []
+    # Logs that were joined end to end repeat their header.
+    rows = {line: row for line, row in rows.items() if line >= start and row != header}
+    for line, row in rows.items():
+        if len(row) != len(rows[start]):
+            raise ActpredError(f"{path}, line {line}: {len(row)} cells, but line {start} has {len(rows[start])}")
+    filled = [i for i in range(len(rows[start])) if any(row[i] for row in rows.values())]
+    return [header[i] for i in filled if header], {line: [row[i] for i in filled] for line, row in rows.items()}
 
 
 def read(path: Path, options: ImportOptions, dropped: Counter[str]) -> Iterator[Take]:
-    rows = _rows(path)
-    header = rows.pop(min(rows)) if rows and not any(map(_is_image, rows[min(rows)])) else []
-    rows = {line: row for line, row in rows.items() if row != header}  # logs joined end to end repeat it
-    if not rows or not any(map(_is_image, first := rows[min(rows)])):
-        raise ActpredError(f"{path}: line {min(rows, default=1)} holds no image path ending in {', '.join(SUFFIXES)}")
-    for line, row in rows.items():
-        if len(row) != len(header or first):
-            raise ActpredError(f"{path}, line {line}: {len(row)} cells, but the first line has {len(header or first)}")
-    names, image, actions = _layout(path, header, first, options)
+    header, rows = _table(path)
+    first, lowered = rows[min(rows)], [name.lower() for name in header]
+    names, image = header or [""] * len(first), next(i for i, cell in enumerate(first) if _is_image(cell))
+    # One number makes a column an action, so that a bad cell in it is reported and the column is not dropped.
+    actions = [i for i in range(len(first)) if any(_number(row[i]) is not None for row in rows.values())]
+    actions = [i for i in actions if not header or lowered[i] not in NOT_ACTIONS]
+    if lowered in ([], UDACITY) and sum(map(_is_image, first[:3])) == 3:
+        if len(first) == len(UDACITY):
+            names, actions = UDACITY, [3, 4, 5]
+        elif len(first) > len(UDACITY) and not options.action_columns:
+            raise ActpredError(f"{path} has {len(first)} columns, not Udacity's 7; decimal commas may have split some")
+    if options.image_column:
+        image = _column(options.image_column, names, "--image-column")
+    if options.action_columns:
+        actions = [_column(word, names, "--action-columns") for word in options.action_columns.split(",")]
+    if not actions:
+        raise ActpredError(f"{path} has no column of numbers to take as the action")
 
-    def cells(wanted: tuple[str, ...]) -> list[str]:
-        column = next((i for i, name in enumerate(names) if name.lower() in wanted), None)
-        return ["" if column is None else row[column] for row in rows.values()]
-
-    times, records = _seconds(cells(CLOCKS), [row[image] for row in rows.values()]), []
-    for number, ((line, row), session, seconds) in enumerate(zip(rows.items(), cells(SESSIONS), times, strict=True)):
-        action = []
-        for column in actions:
-            if (value := _number(row[column])) is None or not abs(value) < 1e38:
-                raise ActpredError(f"{path}, line {line}, column {column + 1}: {row[column][:40]!r} is not a number")
-            action.append(value)
+    clock, session = (next((i for i, n in enumerate(lowered) if n in known), None) for known in (CLOCKS, SESSIONS))
+    values, times = [_values(path, rows, column) for column in actions], _seconds(path, rows, clock, image)
+    records = []
+    for number, (row, seconds, *action) in enumerate(zip(rows.values(), times, *values, strict=True)):
         try:
-            records.append(Record(number, session, seconds, _locate(path.parent, row[image]), action))
+            picture = _locate(path.parent, row[image])
+            records.append(Record(number, None if session is None else row[session], seconds, picture, action))
         except Damaged as reason:
             dropped[f"records {reason}"] += 1
     columns = [" ".join(names[i].encode(errors="replace").decode().split()) for i in actions]

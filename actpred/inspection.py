@@ -10,6 +10,7 @@ from actpred import faults
 from actpred.backends import MANIFEST, open_backend
 from actpred.card import Stats
 from actpred.commands import InspectOptions
+from actpred.config import TrainOptions
 from actpred.episodes import Episode, column_names, rate_of
 from actpred.errors import ActpredError
 from actpred.images import decode, shrunk
@@ -67,7 +68,11 @@ def _verdict(found: list[faults.Fault], steps: int, stats: Stats) -> str:
         return "Not worth training on: the action never changes."
     if BLOCKING & {fault.kind for fault in found}:
         return "Not ready: training would stop at a file named below. Fix or remove it."
-    size = f"{steps:,} steps are few; record {2 * MIN_TRAINED:,} or more." if steps < MIN_TRAINED else ""
+    size = (
+        f"{steps:,} steps are few; record {2 * MIN_TRAINED:,} or more."
+        if steps * (1 - TrainOptions.val_split) < MIN_TRAINED
+        else ""
+    )
     if found:
         return f"It can be trained on, but fix the faults below first. {size}".strip()
     return f"No faults, but {size}" if size else "Worth training on: no faults found."

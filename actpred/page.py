@@ -24,7 +24,7 @@ h2 { margin: 1.6em 0 .3em } img { max-width: 100% } p, h1, figcaption { overflow
 .good, .bad { padding: .6em 1em; border-left: 5px solid #2a8a4a; background: #eef8f0 }
 .bad { border-color: #c2571a; background: #fdf2ea }
 .table { overflow-x: auto } table { border-collapse: collapse; font-variant-numeric: tabular-nums }
-td, th { padding: .2em .7em; text-align: right; border-bottom: 1px solid #ddd }
+td, th { padding: .2em .5em; white-space: nowrap; font-size: 14px; text-align: right; border-bottom: 1px solid #ddd }
 td:first-child, th:first-child { text-align: left }
 .gallery { display: grid; grid-template-columns: repeat(auto-fill, minmax(220px, 1fr)); gap: 12px }
 figure { margin: 0 } figure img { width: 100%; image-rendering: pixelated } figcaption { font-size: 13px }
@@ -46,7 +46,11 @@ class Page:
         self.parts = [f"{head}<title>{escape(title)}</title><style>{STYLE}</style><h1>{escape(title)}</h1>"]
 
     def section(self, heading: str, explanation: str = "") -> None:
-        self.parts.append(f"<h2>{escape(heading)}</h2><p>{escape(explanation)}</p>")
+        self.parts.append(f"<h2>{escape(heading)}</h2>")
+        self.paragraph(explanation)
+
+    def paragraph(self, text: str) -> None:
+        self.parts.append(f"<p>{escape(text)}</p>")
 
     def notes(self, lines: Iterable[str], good: bool) -> None:
         self.parts += [f'<p class="{"good" if good else "bad"}">{escape(line)}</p>' for line in lines]

@@ -37,6 +37,7 @@ def write(
     page.notes(summary.verdict, summary.good)
     page.section("Errors", summary.explanation)
     page.table(*summary.grid)
+    page.paragraph("Repeating the last action often wins one step ahead. Free-running is what the robot will do.")
     page.section(
         "Predicted and recorded actions",
         "One step ahead, the model is told the recorded past. Free-running, it gets its own, as on the robot.",

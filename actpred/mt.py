@@ -20,7 +20,7 @@ SHORT = {"angle": "A", "frequency": "F"}
 UNDOTTED = {name.partition(".")[0]: name for name in HEADER[:DELAY]} | {"delay": "spk.delay"}
 NESTING = {"if", "elif", "else", "while", "Reflex"}  # whatever is inside may or may not run
 
-MAX_BYTES, MAX_STEPS, MAX_VALUE = 4 * 2**20, 200_000, 1e9
+MAX_BYTES, MAX_STEPS, MAX_CELL, MAX_VALUE = 4 * 2**20, 200_000, 1000, 1e9
 
 TOKEN = re.compile(
     r"""(?P<skip> \#[^\n]* | @Struct\b (?s:.*?) (?: \n[ \t]*@[ \t]*(?=[\n#]|\Z) | \Z ) )
@@ -78,6 +78,8 @@ def _blocks(text: str) -> list[Block]:
             if token[0] != ";":
                 if not stack:
                     raise ScriptError(line, f"{token[0][:20]!r} is outside any @ block")
+                if len(token[0]) > MAX_CELL:
+                    raise ScriptError(line, f"a cell is longer than {MAX_CELL} characters")
                 row.append(Cell(token[0], line))
             elif row:
                 stack[-1].rows.append(row)
@@ -134,11 +136,15 @@ class _Reader:
         return SLOTS.get(name)
 
     def define(self, block: Block) -> None:
-        for name, cell in block.pairs("value"):
+        @functools.cache
+        def value(cell: Cell) -> float | str:
             try:
-                self.variables[name] = "is set conditionally" if block.conditional else self.number(cell)
+                return "is set conditionally" if block.conditional else self.number(cell)
             except ScriptError:  # an error only if a motion cell uses it
-                self.variables[name] = f"has no constant value on line {cell.line}"
+                return f"has no constant value on line {cell.line}"
+
+        for name, cell in block.pairs("value"):
+            self.variables[name] = value(cell)
 
     def play(self, block: Block, reflexes: set[str]) -> None:
         slots = [self.slot(cell.text) for cell in block.rows[0]]
@@ -157,7 +163,7 @@ class _Reader:
                     row[slot] = number(cell)
                 elif cell.text.startswith("&"):  # a typo for $, which the robot would refuse in any column
                     number(cell)
-                elif capture := re.match(r"\$(\w{1,256})=", cell.text):
+                elif capture := re.match(r"\$(\w+)=", cell.text):
                     self.variables[capture[1]] = "depends on a device's reply"
             if moves:
                 self.rows.append(row)

@@ -68,12 +68,13 @@ def test_aliases_variables_and_several_blocks():
         ("@Action\ns1.A;\n$(y);", "y is not defined"),
         ("@Action\ns1.A;\n$(__import__('os'));", "cannot be evaluated"),
         ("@Action\ns1.A;\n$(2**9);", "unexpected '*'"),
-        ("@Action\ns1.A;\n$" + "(" * 999 + "1" + ")" * 999 + ";", "nested more than 32"),
+        ("@Action\ns1.A;\n$" + "(" * 99 + "1" + ")" * 99 + ";", "nested more than 32"),
+        ("@Action s1.A; $(" + "1+" * 999 + "1);", "longer than 1000"),
         ("@if(a)\n" * 99, "nested more than 32"),
         ("@Action\nS3.value;\n1;", "not motion"),
         ("@while(a)\n@Action\ns1.A;\n1;", "conditional"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_refusals_give_the_reason(text, reason):
     with pytest.raises(mt.ScriptError) as caught:

@@ -1,5 +1,6 @@
 """Image encoders: uint8 frames (batch, height, width, 3) in, a feature map out."""
 
+import logging
 from pathlib import Path
 
 import torch
@@ -75,6 +76,7 @@ class Pretrained(Backbone):
     def __init__(self, config: PolicyConfig, grey: bool, fetch: bool):
         import timm
 
+        logging.getLogger("timm").setLevel(logging.ERROR)  # it reports the classifier's weights as unexpected
         name = SHORT_NAMES.get(config.backbone, config.backbone)
         if fetch and (Path(name) / "config.json").is_file():
             name = f"local-dir:{name}"

@@ -57,11 +57,11 @@ def to_rgb(picture: Picture, bgr: bool = False) -> np.ndarray:
 
 
 @functools.lru_cache(64)
-def _taps(source: int, target: int) -> np.ndarray:
-    """(taps, target) source positions, evenly spread over each target cell."""
+def _taps(source: int, target: int, channels: int = 1) -> np.ndarray:
+    """(taps, target * channels) source positions, evenly spread over each target cell."""
     taps = 1 if source == target else min(MAX_TAPS, max(2, -(-source // target)))
     centres = (np.arange(target) + (np.arange(taps)[:, None] + 0.5) / taps) * source / target
-    return centres.astype(np.intp)
+    return (centres.astype(np.intp)[..., None] * channels + np.arange(channels)).reshape(taps, -1)
 
 
 def prepare(picture: Picture, size: Size, bgr: bool = False) -> np.ndarray:
@@ -70,10 +70,10 @@ def prepare(picture: Picture, size: Size, bgr: bool = False) -> np.ndarray:
     Sampling reads only a few rows of a large frame, so 1080p costs little more than VGA.
     """
     pixels = to_rgb(picture)  # channels are swapped last, where the image is small
-    rows, columns = _taps(pixels.shape[0], size.height), _taps(pixels.shape[1], size.width)
-    total = pixels[rows].sum(0, np.uint16).take(columns, 1).sum(1, np.uint16)
-    count = len(rows) * len(columns)
-    small = ((total + count // 2) // count).astype(np.uint8)
+    rows, columns = _taps(pixels.shape[0], size.height), _taps(pixels.shape[1], size.width, 3)
+    lines, count = np.add.reduce(pixels[rows], 0, np.uint16).reshape(size.height, -1), len(rows) * len(columns)
+    total = np.add.reduce(lines.take(columns, 1), 1, np.uint16, initial=count // 2)
+    small = (total // count).astype(np.uint8).reshape(*size, 3)
     return small[..., ::-1].copy() if bgr and isinstance(picture, np.ndarray) else small
 
 

@@ -3,12 +3,14 @@
 import logging
 import tempfile
 from collections.abc import Iterable
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnx
 import onnxruntime as ort
+from onnx import numpy_helper
 from onnxruntime import quantization
 
 from actpred import graphs, samples
@@ -85,6 +87,14 @@ def _worth_quantizing(part: str, model: onnx.ModelProto) -> list[str]:
     return [] if part == "read" else [node.name for node in chosen]  # an instruction is read only once
 
 
+def _widen_pixel_constants(model: onnx.ModelProto, width: int) -> None:
+    """An int8 CNN runs channels-last, where scaling the pixels three numbers at a time took a quarter of it."""
+    weights = {weight.name: weight for weight in model.graph.initializer}
+    for node in takewhile(lambda node: node.op_type != "Conv", model.graph.node):
+        if node.op_type in ("Mul", "Add") and (weight := weights.get(node.input[1])) and weight.dims == [1, 3, 1, 1]:
+            weight.CopyFrom(numpy_helper.from_array(numpy_helper.to_array(weight).repeat(width, 3), weight.name))
+
+
 def to_int8(
     policy: Policy, parts: dict[str, onnx.ModelProto], floating: bytes, real: samples.Sample, output: Path
 ) -> tuple[bytes, str]:
@@ -92,6 +102,8 @@ def to_int8(
     inputs = [graphs.part_inputs(policy, some) for some in samples.pieces(real, 8)]
     for part, model in parts.items():
         small[part] = model = folded(model)
+        if part == "encode":
+            _widen_pixel_constants(model, card.config.image_size.width)
         if names := _worth_quantizing(part, model):
             feeds = ({name: value.numpy() for name, value in some[part].items()} for some in inputs)
             # 7-bit weights, because x86 chips without VNNI overflow on full-range products.

@@ -24,16 +24,17 @@ from actpred.objective import Objective, Recipe
 from actpred.policy import Policy
 
 WARM_UP = 50  # steps
+AVERAGE_EVERY, AVERAGE_OVER = 4, 200  # steps
 PRETRAINED_RATE = 0.1  # of --lr, for weights that already know something
 SAVING_SHARE = 0.03  # of the time, at most, goes to writing checkpoints
 
 
 class Learner:
-    """A policy and its optimiser."""
+    """A policy, its optimiser, and the moving average of its weights, which is the model that we keep."""
 
     def __init__(self, policy: Policy, steps: Steps, options: FitOptions, recipe: Recipe, hardware: Hardware):
         self.policy, self.options, self.recipe, self.hardware = policy, options, recipe, hardware
-        self.updates = 0
+        self.average, self.updates = copy.deepcopy(policy).eval(), 0
         self.objective: nn.Module = Objective(policy, steps, recipe)
         if hardware.world > 1:
             self.objective = nn.parallel.DistributedDataParallel(self.objective, broadcast_buffers=False)
@@ -48,6 +49,9 @@ class Learner:
         ]
         self.optimizer = torch.optim.AdamW(groups, options.lr, weight_decay=options.weight_decay, fused=True)
         self.scaler = torch.GradScaler("cuda", enabled=hardware.precision == torch.float16)
+        live, averaged = policy.state_dict(keep_vars=True), self.average.state_dict()
+        moving = [name for name, value in live.items() if value.requires_grad or ".running_" in name]
+        self._averaged, self._live = [averaged[n] for n in moving], [live[n].detach() for n in moving]
 
     def update(self, batch: Batch, progress: float) -> torch.Tensor:
         self.updates += 1
@@ -62,11 +66,18 @@ class Learner:
         nn.utils.clip_grad_norm_(self.weights, self.options.max_grad_norm, foreach=not loss.is_mps)
         self.scaler.step(self.optimizer)
         self.scaler.update()
+        if self.updates % AVERAGE_EVERY == 0:
+            self.blend()
         return loss.detach()
+
+    def blend(self) -> None:
+        horizon = min(AVERAGE_OVER, self.updates / 8)
+        torch._foreach_lerp_(self._averaged, self._live, min(1, AVERAGE_EVERY / horizon))
 
     def parts(self) -> dict[str, Any]:
         return {
             "weights": self.policy,
+            "average": self.average,
             "optimizer": self.optimizer,
             "scaler": self.scaler,
         }
@@ -81,7 +92,7 @@ class Keeper:
         self.next_save = 0.0
 
     def remember(self) -> None:
-        self.weights = {k: v.to("cpu", copy=True) for k, v in self.learner.policy.state_dict().items()}
+        self.weights = {k: v.to("cpu", copy=True) for k, v in self.learner.average.state_dict().items()}
 
     def save_best(self) -> None:
         if self.learner.hardware.rank or not self.weights:
@@ -115,7 +126,7 @@ def fit(learner: Learner, train: Steps, held: Steps, best: Path, last: Path) -> 
     options, hardware, card = learner.options, learner.hardware, learner.policy.card
     keeper, judge = (
         Keeper(learner, best, last, options.resume),
-        Objective(learner.policy, held, learner.recipe),
+        Objective(learner.average, held, learner.recipe),
     )
     if options.resume:
         stored = checkpoint.read(last)[1]
@@ -154,7 +165,7 @@ def fit(learner: Learner, train: Steps, held: Steps, best: Path, last: Path) -> 
             for index, starts in enumerate(order):
                 loss += learner.update(train.batch(starts, length), (epoch + index / per_epoch) / options.epochs)
                 bar.update()
-            learner.policy.eval()
+            learner.blend()
             with hardware.autocast():
                 record = hardware.agree({"loss": loss.item() / per_epoch, **judge.errors()})
             if not np.isfinite([*record.values()]).all():

@@ -166,6 +166,7 @@ _TINY = {"image_size": 64, "backbone": "simple", "num_attention_heads": 4, "lr":
 _TINY |= {"hidden_dim": 96, "dim_feedforward": 192, "num_decoder_layers": 1, "epochs": 60, "dropout": 0.0}
 _FULL = {"lr": 0.0001, "batch_size": 8}
 _TINY_ACT = {"frame_len": 2, "num_encoder_layers": 1, "latent_dim": 8, "use_spatial_softmax": False}
+_TINY_ACT |= {"epochs": 30, "use_temporal_ensembling": False}  # averaging old chunks makes a car late for bends
 _TINY_VLA = {"num_decoder_layers": 2, "max_len": 32}
 
 POLICIES = {

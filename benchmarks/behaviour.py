@@ -34,7 +34,7 @@ from actpred.train import train
 
 RECORDED, TRIALS = {"walker": 60, "catch": 50, "colours": 200}, 100
 NEW_WORDINGS = ["move towards the {} orb", "the {} marker is your destination", "get close to whatever looks {}"]
-EXECUTIONS = [("chunk", None), ("steps", 4), ("steps", 1), ("ensemble", 4)]
+EXECUTIONS = [("chunk", None), ("steps", 4), ("ensemble", 1), ("ensemble", 4)]
 
 
 def absolute_loss(self, context, target, valid):

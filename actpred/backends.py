@@ -67,7 +67,7 @@ class OnnxBackend:
             raise ActpredError(f"{source} was damaged or edited ({first_line(error)}); export it again") from None
 
     def run(self, part: str, **inputs: np.ndarray) -> np.ndarray:
-        return self.parts[part].run(None, inputs)[0]
+        return self.parts[part].run([f"{part}/result"], inputs)[0]
 
     def close(self) -> None:
         self.parts.clear()

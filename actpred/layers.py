@@ -1,9 +1,16 @@
 """Transformer parts that the policies share."""
 
 import math
+from typing import Any
 
 import torch
 from torch import Tensor, nn
+
+
+def _together(x: Tensor, *layers: nn.Linear) -> Any:
+    """Several layers on one input as one product. In a small network the calls cost more than the sums."""
+    weight, bias = torch.cat([layer.weight for layer in layers]), torch.cat([layer.bias for layer in layers])
+    return nn.functional.linear(x, weight, bias).chunk(len(layers), -1)
 
 
 class Attention(nn.Module):
@@ -14,10 +21,13 @@ class Attention(nn.Module):
 
     def forward(self, query: Tensor, key: Tensor, value: Tensor, ignore: Tensor | None = None) -> Tensor:
         """`ignore` is (batch, keys), true at padding."""
-        q, k, v = (
-            x.unflatten(-1, (self.heads, -1)).transpose(1, 2)  # (batch, heads, tokens, width / heads)
-            for x in (self.query(query), self.key(key), self.value(value))
-        )
+        if not self.training or key is not value:
+            projected: Any = self.query(query), self.key(key), self.value(value)
+        elif query is key:
+            projected = _together(key, self.query, self.key, self.value)
+        else:
+            projected = self.query(query), *_together(key, self.key, self.value)
+        q, k, v = (x.unflatten(-1, (self.heads, -1)).transpose(1, 2) for x in projected)  # (batch, heads, tokens, ...)
         scores = q @ k.transpose(2, 3) * q.shape[-1] ** -0.5
         if ignore is not None:
             scores = scores.masked_fill(ignore[:, None, None], -math.inf)

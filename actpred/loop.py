@@ -4,7 +4,7 @@ import copy
 import math
 import sys
 import time
-from itertools import count
+from itertools import accumulate, count
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +26,19 @@ from actpred.policy import Policy
 WARM_UP = 50  # steps
 AVERAGE_EVERY, AVERAGE_OVER = 4, 200  # steps
 PRETRAINED_RATE = 0.1  # of --lr, for weights that already know something
+ALIGNMENT = 16  # floats, a cache line
 SAVING_SHARE = 0.03  # of the time, at most, goes to writing checkpoints
+
+
+def _joined(weights: list[nn.Parameter]) -> nn.Parameter:
+    """Move the weights and their gradients into one tensor each, so that a step is a few calls and not hundreds."""
+    starts = [0, *accumulate(-(-weight.numel() // ALIGNMENT) * ALIGNMENT for weight in weights)]
+    joined = nn.Parameter(weights[0].new_zeros(starts[-1]))
+    joined.grad = torch.zeros_like(joined)
+    for weight, start in zip(weights, starts, strict=False):
+        weight.data = joined.data.as_strided(weight.shape, weight.stride(), start).copy_(weight.data)
+        weight.grad = joined.grad.as_strided(weight.shape, weight.stride(), start)
+    return joined
 
 
 class Learner:
@@ -38,15 +50,13 @@ class Learner:
         self.objective: nn.Module = Objective(policy, steps, recipe)
         if hardware.world > 1:
             self.objective = nn.parallel.DistributedDataParallel(self.objective, broadcast_buffers=False)
-        self.weights = [weight for weight in policy.parameters() if weight.requires_grad]
         gentle = {w for part in policy.children() if isinstance(part, Pretrained) for w in part.parameters()}
         groups = [
-            {
-                "params": [w for w in self.weights if (w in gentle) == slow],
-                "share": PRETRAINED_RATE if slow else 1,
-            }
+            {"params": [_joined(weights)], "share": PRETRAINED_RATE if slow else 1}
             for slow in (False, True)
+            if (weights := [w for w in policy.parameters() if w.requires_grad and (w in gentle) == slow])
         ]
+        self.weights: list[torch.Tensor] = [group["params"][0] for group in groups]  # type: ignore[index]
         self.optimizer = torch.optim.AdamW(groups, options.lr, weight_decay=options.weight_decay, fused=True)
         self.scaler = torch.GradScaler("cuda", enabled=hardware.precision == torch.float16)
         live, averaged = policy.state_dict(keep_vars=True), self.average.state_dict()
@@ -60,7 +70,7 @@ class Learner:
             group["lr"] = rate * group["share"]
         with self.hardware.autocast():
             loss = self.objective(batch)
-        self.optimizer.zero_grad()
+        self.optimizer.zero_grad(set_to_none=False)
         self.scaler.scale(loss).backward()
         self.scaler.unscale_(self.optimizer)
         nn.utils.clip_grad_norm_(self.weights, self.options.max_grad_norm, foreach=not loss.is_mps)

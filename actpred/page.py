@@ -18,6 +18,7 @@ from actpred.files import write_whole
 from actpred.terminal import cell
 
 MAX_COLUMNS, MAX_STEPS = 12, 600  # in one plot; more cannot be read
+LINES = ("#999", 2.6), ("#1f77b4", 1.4), ("#e07b1a", 0.9)  # each thinner, so that all show where they agree
 STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; max-width: 980px; margin: 2em auto; padding: 0 1em; color: #222 }
 h2 { margin: 1.6em 0 .3em } img { max-width: 100% } p, h1, figcaption { overflow-wrap: anywhere }
@@ -88,8 +89,8 @@ class Page:
         ends = np.cumsum([len(episode) for episode in next(iter(lines.values()))])[:-1]
         with self.plot("Actions over time", down, across, 0.7 + 1.35 * down) as panels:
             for panel, column in zip(panels, shown, strict=False):
-                for (label, values), colour in zip(joined.items(), ("#222", "#1f77b4", "#e07b1a"), strict=False):
-                    panel.plot(values[:, column], label=label, color=colour, alpha=0.85)
+                for (label, values), (colour, width) in zip(joined.items(), LINES, strict=False):
+                    panel.plot(values[:, column], label=label, color=colour, linewidth=width)
                 panel.vlines(ends[ends < limit] - 0.5, 0, 1, "#bbb", ":", transform=panel.get_xaxis_transform())
                 panel.set_ylabel(names[column][:20])
             for panel in panels[len(shown) :]:

@@ -14,7 +14,7 @@ from actpred.page import Page
 from actpred.predict import ActionPredictorInference
 
 SAMPLES, PATCHES = 4, 6  # frames shown per section; patches along a side
-FAINT = 0.05  # standard deviations; a smaller effect is drawn faintly, not stretched to full colour
+FAINT = 0.01  # standard deviations; a smaller effect is drawn faintly, not stretched to full colour
 HEAT = np.array([255, 0, 200])
 
 

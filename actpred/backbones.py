@@ -91,6 +91,8 @@ class Pretrained(Backbone):
                 name, fetch, features_only=True, out_indices=(-1,), in_chans=1 if grey else 3, **options
             )
         except Exception as error:  # the hub, its HTTP client and timm share no base class
+            if not fetch:
+                raise RuntimeError from error  # the model file is at fault, and its loader says so
             raise ActpredError(
                 f"--backbone {name} could not be loaded ({first_line(error)}); check the name and your "
                 "connection to huggingface.co, or use --backbone simple"

@@ -81,7 +81,8 @@ def test_the_demo_and_the_commands_that_it_suggests(cli, refused):
 
 def test_every_command_in_the_docs_parses():
     text = "".join(path.read_text() for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]).replace("\\\n", "")
-    lines = re.findall(r"(?:^|\| )(?:bash _run\.sh|actpred) ([a-z-][^|\n`>]*)(?:$|[|>])", text, re.MULTILINE)
+    text = "\n".join(re.findall(r"```bash\n(.*?)```", text, re.DOTALL))
+    lines = re.findall(r"(?:^ *|\| )(?:bash _run\.sh|actpred) ([a-z-][^|\n`>]*)(?:$|[|>])", text, re.MULTILINE)
     assert len(lines) > 20
     for command, *rest in (shlex.split(line, comments=True) for line in lines):
         if command != "test":

@@ -32,10 +32,11 @@ class Backbone(nn.Module):
         self.register_buffer("shift", -centre / spread)
 
     def forward(self, *frames: Tensor) -> Tensor:  # (batch, channels, rows, columns)
-        planes = [frame.permute(0, 3, 1, 2) for frame in frames]
+        planes = [frame.permute(0, 3, 1, 2).to(torch.float32, copy=True) for frame in frames]
         if self.grey:
-            planes = [plane.float().mean(1, keepdim=True) for plane in planes]
-        return self.net(torch.cat(planes, 1).float().mul_(self.scale).add_(self.shift))
+            planes = [plane.mean(1, keepdim=True) for plane in planes]
+        # Joined last, or ONNX Runtime would interleave the frames three bytes at a time.
+        return self.net(torch.cat([plane.mul_(self.scale).add_(self.shift) for plane in planes], 1))
 
     def shape(self, config: PolicyConfig) -> tuple[int, int, int]:
         """(channels, rows, columns) of the feature map, found by trying."""

@@ -35,7 +35,8 @@ def session(model: bytes, threads: int = 1, optimize: bool = True, batch: int | 
     if not optimize:
         options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
         options.add_session_config_entry("session.disable_prepacking", "1")
-    return ort.InferenceSession(model, options, ["CPUExecutionProvider"])
+    # That fusion puts two reshapes around every layer, which cost more than it saves.
+    return ort.InferenceSession(model, options, ["CPUExecutionProvider"], disabled_optimizers=["MatMulAddFusion"])
 
 
 class OnnxBackend:

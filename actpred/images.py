@@ -72,7 +72,7 @@ def prepare(picture: Picture, size: Size, bgr: bool = False) -> np.ndarray:
     pixels = to_rgb(picture)  # channels are swapped last, where the image is small
     rows, columns = _taps(pixels.shape[0], size.height), _taps(pixels.shape[1], size.width, 3)
     lines, count = np.add.reduce(pixels[rows], 0, np.uint16).reshape(size.height, -1), len(rows) * len(columns)
-    total = np.add.reduce(lines.take(columns, 1), 1, np.uint16, initial=count // 2)
+    total = np.add.reduce(lines.take(columns, 1, mode="wrap"), 1, np.uint16, initial=count // 2)  # the quickest mode
     small = (total // count).astype(np.uint8).reshape(*size, 3)
     return small[..., ::-1].copy() if bgr and isinstance(picture, np.ndarray) else small
 

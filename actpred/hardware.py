@@ -42,6 +42,16 @@ class Hardware:
         return box[0]
 
 
+@contextmanager
+def using_threads(count: int) -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
 def _keep_freed_memory() -> None:
     """glibc hands large tensors back to the kernel after every step, and faulting them in again is slow."""
     if platform.libc_ver()[0] == "glibc":

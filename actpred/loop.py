@@ -1,96 +1,25 @@
 """The one training loop."""
 
 import copy
-import math
 import sys
 import time
-from itertools import accumulate, count
+from collections.abc import Iterator
+from itertools import count
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
-from torch import nn
 from tqdm import tqdm
 
 from actpred import checkpoint
-from actpred.backbones import Pretrained
 from actpred.batches import Batch, Steps
-from actpred.config import FitOptions
 from actpred.errors import ActpredError, say
 from actpred.files import write_whole
-from actpred.hardware import Hardware
-from actpred.objective import Objective, Recipe
+from actpred.learner import Learner
+from actpred.objective import Objective
 from actpred.policy import Policy
 
-WARM_UP = 50  # steps
-AVERAGE_EVERY, AVERAGE_OVER = 4, 200  # steps
-PRETRAINED_RATE = 0.1  # of --lr, for weights that already know something
-ALIGNMENT = 16  # floats, a cache line
 SAVING_SHARE = 0.03  # of the time, at most, goes to writing checkpoints
-
-
-def _joined(weights: list[nn.Parameter]) -> nn.Parameter:
-    """Move the weights and their gradients into one tensor each, so that a step is a few calls and not hundreds."""
-    starts = [0, *accumulate(-(-weight.numel() // ALIGNMENT) * ALIGNMENT for weight in weights)]
-    joined = nn.Parameter(weights[0].new_zeros(starts[-1]))
-    joined.grad = torch.zeros_like(joined)
-    for weight, start in zip(weights, starts, strict=False):
-        weight.data = joined.data.as_strided(weight.shape, weight.stride(), start).copy_(weight.data)
-        weight.grad = joined.grad.as_strided(weight.shape, weight.stride(), start)
-    return joined
-
-
-class Learner:
-    """A policy, its optimiser, and the moving average of its weights, which is the model that we keep."""
-
-    def __init__(self, policy: Policy, steps: Steps, options: FitOptions, recipe: Recipe, hardware: Hardware):
-        self.policy, self.options, self.recipe, self.hardware = policy, options, recipe, hardware
-        self.average, self.updates = copy.deepcopy(policy).eval(), 0
-        self.objective: nn.Module = Objective(policy, steps, recipe)
-        if hardware.world > 1:
-            self.objective = nn.parallel.DistributedDataParallel(self.objective, broadcast_buffers=False)
-        gentle = {w for part in policy.children() if isinstance(part, Pretrained) for w in part.parameters()}
-        groups = [
-            {"params": [_joined(weights)], "share": PRETRAINED_RATE if slow else 1}
-            for slow in (False, True)
-            if (weights := [w for w in policy.parameters() if w.requires_grad and (w in gentle) == slow])
-        ]
-        self.weights: list[torch.Tensor] = [group["params"][0] for group in groups]  # type: ignore[index]
-        self.optimizer = torch.optim.AdamW(groups, options.lr, weight_decay=options.weight_decay, fused=True)
-        self.scaler = torch.GradScaler("cuda", enabled=hardware.precision == torch.float16)
-        live, averaged = policy.state_dict(keep_vars=True), self.average.state_dict()
-        moving = [name for name, value in live.items() if value.requires_grad or ".running_" in name]
-        self._averaged, self._live = [averaged[n] for n in moving], [live[n].detach() for n in moving]
-
-    def update(self, batch: Batch, progress: float) -> torch.Tensor:
-        self.updates += 1
-        rate = self.options.lr * min(self.updates / WARM_UP, 0.5 + 0.5 * math.cos(math.pi * progress))
-        for group in self.optimizer.param_groups:
-            group["lr"] = rate * group["share"]
-        with self.hardware.autocast():
-            loss = self.objective(batch)
-        self.optimizer.zero_grad(set_to_none=False)
-        self.scaler.scale(loss).backward()
-        self.scaler.unscale_(self.optimizer)
-        nn.utils.clip_grad_norm_(self.weights, self.options.max_grad_norm, foreach=not loss.is_mps)
-        self.scaler.step(self.optimizer)
-        self.scaler.update()
-        if self.updates % AVERAGE_EVERY == 0:
-            self.blend()
-        return loss.detach()
-
-    def blend(self) -> None:
-        horizon = min(AVERAGE_OVER, self.updates / 8)
-        torch._foreach_lerp_(self._averaged, self._live, min(1, AVERAGE_EVERY / horizon))
-
-    def parts(self) -> dict[str, Any]:
-        return {
-            "weights": self.policy,
-            "average": self.average,
-            "optimizer": self.optimizer,
-            "scaler": self.scaler,
-        }
 
 
 class Keeper:
@@ -134,18 +63,12 @@ def _run_length(policy: Policy, batch_size: int) -> int:
 
 def fit(learner: Learner, train: Steps, held: Steps, best: Path, last: Path) -> None:
     options, hardware, card = learner.options, learner.hardware, learner.policy.card
-    keeper, judge = (
-        Keeper(learner, best, last, options.resume),
-        Objective(learner.average, held, learner.recipe),
-    )
+    keeper, judge = Keeper(learner, best, last, options.resume), Objective(learner.average, held, learner.recipe)
     if options.resume:
         stored = checkpoint.read(last)[1]
         for name, part in learner.parts().items():
             part.load_state_dict(copy.deepcopy(stored[name]))
-        learner.updates, keeper.weights = (
-            stored["updates"],
-            copy.deepcopy(checkpoint.read(best)[1]["weights"]),
-        )
+        learner.updates, keeper.weights = stored["updates"], copy.deepcopy(checkpoint.read(best)[1]["weights"])
     length = _run_length(learner.policy, options.batch_size)
     runs = -(-options.batch_size // length // hardware.world) * hardware.world
     per_epoch = -(-len(train.shuffled(length, np.random.default_rng(0))) // runs)
@@ -160,6 +83,11 @@ def fit(learner: Learner, train: Steps, held: Steps, best: Path, last: Path) -> 
         disable=hardware.rank > 0,
     )
 
+    def batches(epoch: int, order: np.ndarray) -> Iterator[tuple[Batch, float]]:
+        for index, starts in enumerate(order):
+            yield train.batch(starts, length), (epoch + index / per_epoch) / options.epochs
+            bar.update()
+
     def finished() -> bool:
         return len(curves) >= min(options.epochs, log.get("best_epoch", 0) + options.patience)
 
@@ -170,14 +98,9 @@ def fit(learner: Learner, train: Steps, held: Steps, best: Path, last: Path) -> 
             random = np.random.default_rng([options.seed, epoch])
             torch.manual_seed(int(random.integers(2**62)) + hardware.rank)
             order = np.resize(train.shuffled(length, random), (per_epoch, runs))[:, hardware.rank :: hardware.world]
-            learner.policy.train()
-            loss = torch.zeros((), device=hardware.device)
-            for index, starts in enumerate(order):
-                loss += learner.update(train.batch(starts, length), (epoch + index / per_epoch) / options.epochs)
-                bar.update()
-            learner.blend()
+            loss = learner.epoch(batches(epoch, order))
             with hardware.autocast():
-                record = hardware.agree({"loss": loss.item() / per_epoch, **judge.errors()})
+                record = hardware.agree({"loss": loss, **judge.errors()})
             if not np.isfinite([*record.values()]).all():
                 keeper.save_best()
                 raise ActpredError(f"training diverged in epoch {epoch + 1}; try a lower --lr")

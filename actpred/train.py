@@ -13,7 +13,8 @@ from actpred.config import FitOptions, TrainOptions, VlaConfig
 from actpred.episodes import Episode, column_names, digest, load_episodes, rate_of
 from actpred.errors import ActpredError, say
 from actpred.finetune import inherit
-from actpred.loop import Learner, fit
+from actpred.learner import Learner
+from actpred.loop import fit
 from actpred.model import ActionPredictor
 from actpred.objective import Recipe
 from actpred.settings import Settings

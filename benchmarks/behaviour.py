@@ -18,7 +18,7 @@ import numpy as np
 import torch
 from common import parser, yardstick
 
-from actpred import cli, loop, policy
+from actpred import cli, learner, policy
 from actpred.config import PolicyConfig
 from actpred.environments import make, play, record_teacher, teacher_of
 from actpred.episodes import load_episodes
@@ -50,7 +50,8 @@ RECIPES = {
 PATCHES = {
     "absolute-loss": mock.patch.object(policy.Policy, "loss", absolute_loss),
     "single-frames": mock.patch.object(PolicyConfig, "span", 1),
-    "no-average": mock.patch.object(loop, "AVERAGE_OVER", 1),
+    "no-average": mock.patch.object(learner, "AVERAGE_OVER", 1),
+    "no-overlap": mock.patch.object(learner, "SMALL", 0),
 }
 
 

@@ -8,11 +8,12 @@ import pytest
 import torch
 from helpers import ENVIRONMENT, SMALL, action_for, dot, write_dots
 
-from actpred import checkpoint, loop
+from actpred import checkpoint
 from actpred.card import Card, Stats
 from actpred.config import DefaultConfig
 from actpred.demo import GAITS
 from actpred.finetune import inherit
+from actpred.learner import Learner
 from actpred.predict import ActionPredictorInference
 from actpred.pretrain import pretrain
 from actpred.samples import invented
@@ -49,15 +50,15 @@ def test_the_seed_decides_and_the_earlier_model_is_kept(quick):
 
 
 def test_resuming_gives_the_uninterrupted_result(quick, monkeypatch):
-    update = loop.Learner.update
+    update = Learner.update
 
-    def interrupted(learner, batch, progress):
+    def interrupted(learner, twin, backward, progress):
         if progress > 0.6:
             raise KeyboardInterrupt
-        return update(learner, batch, progress)
+        return update(learner, twin, backward, progress)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(loop.Learner, "update", interrupted)
+        patch.setattr(Learner, "update", interrupted)
         quick("cut")
     assert len(checkpoint.read(Path("cut/last.pt"))[0].training["curves"]) < 4
     assert same(train(checkpoint_dir="cut", resume=True), quick("whole"))

@@ -8,6 +8,13 @@ from actpred.config import POLICIES, DefaultConfig, PretrainOptions, TrainOption
 from actpred.errors import ActpredError
 from actpred.options import Options, flag, option, required
 
+_THREADS = "CPU threads; one for a small model, otherwise all", 1, 256
+
+
+def _check_report(path: Path | None) -> None:
+    if path and path.suffix.lower() != ".html":
+        raise ActpredError(f"--report must end in .html, not {path}")
+
 
 @dataclass(kw_only=True)
 class ModelOptions(Options):
@@ -27,7 +34,7 @@ class PredictOptions(ModelOptions):
 class BenchOptions(ModelOptions):
     frame_size: str = option("640x480", "the camera's WIDTHxHEIGHT")
     seconds: float = option(3.0, "how long to measure", 0.01, 3600)
-    threads: int | None = option(None, "CPU threads; one for a small model, otherwise all", 1, 256)
+    threads: int | None = option(None, *_THREADS)
 
 
 @dataclass(kw_only=True)
@@ -60,8 +67,7 @@ class EvalOptions(ExecutionOptions):
         for name in ["all_episodes"] if self.env else ["episodes", "seed"]:
             if getattr(self, name) is not self.fields()[name].default:
                 raise ActpredError(f"{flag(name)} does not apply with {'--env' if self.env else '--data-dir'}")
-        if self.report and self.report.suffix.lower() != ".html":
-            raise ActpredError(f"--report must end in .html, not {self.report}")
+        _check_report(self.report)
 
 
 @dataclass(kw_only=True)
@@ -94,7 +100,7 @@ class RunOptions(ExecutionOptions):
     ticks: int | None = option(None, "stop after this many", 1)
     state_source: Path | None = option(None, "for a model with a state: a file or pipe of one state per line")
     record: Path | None = option(None, "record the run as a new episode in this folder")
-    threads: int | None = option(None, "CPU threads; one for a small model, otherwise all", 1, 256)
+    threads: int | None = option(None, *_THREADS)
 
 
 @dataclass(kw_only=True)
@@ -116,8 +122,7 @@ class InspectOptions(Options):
     report: Path | None = option(None, "the HTML page to write for episodes; inspect.html if left out")
 
     def check(self) -> None:
-        if self.report and self.report.suffix.lower() != ".html":
-            raise ActpredError(f"--report must end in .html, not {self.report}")
+        _check_report(self.report)
 
 
 @dataclass(kw_only=True)

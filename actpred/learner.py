@@ -23,17 +23,20 @@ AVERAGE_EVERY, AVERAGE_OVER = 4, 200  # steps
 PRETRAINED_RATE = 0.1  # of --lr, for weights that already know something
 ALIGNMENT = 16  # floats, a cache line
 SMALL = 1_000_000  # weights; a larger network keeps all cores busy with one pass
+LOOK_AHEAD = 2  # times the last step; with fewer or more, late gradients teach less per epoch than prompt ones
 
 
-def _joined(weights: list[nn.Parameter]) -> nn.Parameter:
-    """Move the weights and their gradients into one tensor each, so that a step is a few calls and not hundreds."""
-    starts = [0, *accumulate(-(-weight.numel() // ALIGNMENT) * ALIGNMENT for weight in weights)]
-    joined = nn.Parameter(weights[0].new_zeros(starts[-1]))
-    joined.grad = torch.zeros_like(joined)
-    for weight, start in zip(weights, starts, strict=False):
-        weight.data = joined.data.as_strided(weight.shape, weight.stride(), start).copy_(weight.data)
-        weight.grad = joined.grad.as_strided(weight.shape, weight.stride(), start)
-    return joined
+class Joined:
+    """Weights and their gradients moved into one tensor each, so that a step is a few calls and not hundreds."""
+
+    def __init__(self, weights: list[nn.Parameter], share: float):
+        starts = [0, *accumulate(-(-weight.numel() // ALIGNMENT) * ALIGNMENT for weight in weights)]
+        self.places = {w: (w.shape, w.stride(), start) for w, start in zip(weights, starts, strict=False)}
+        self.whole, self.share = nn.Parameter(weights[0].new_zeros(starts[-1])), share
+        self.whole.grad = torch.zeros_like(self.whole)
+        for weight, place in self.places.items():
+            weight.data = self.whole.data.as_strided(*place).copy_(weight.data)
+            weight.grad = self.whole.grad.as_strided(*place)
 
 
 class Twin:
@@ -42,24 +45,25 @@ class Twin:
     They are already in the precision that autocast would convert each of them to, and back, at every step.
     """
 
-    def __init__(self, objective: Objective, hardware: Hardware):
+    def __init__(self, objective: Objective, sources: dict[nn.Parameter, Tensor], hardware: Hardware):
         policy = objective.policy
         layers = [layer for layer in policy.modules() if isinstance(layer, nn.Linear | nn.Conv2d)]
         precision = {weight: hardware.precision for layer in layers for weight in layer.parameters()}
-        self.real: list[Any] = [weight for weight in policy.parameters() if weight.requires_grad]
-        self.own: list[Any] = [nn.Parameter(w.detach().to(precision.get(w, w.dtype), copy=True)) for w in self.real]
+        self.sources = list(sources.values())
+        self.gradients: list[Any] = [weight.grad for weight in sources]
+        self.own: list[Any] = [nn.Parameter(w.detach().to(precision.get(w, w.dtype), copy=True)) for w in sources]
         shared = objective.steps, policy.card, *policy.parameters(), *policy.buffers()
-        copies = {id(part): part for part in shared} | dict(zip(map(id, self.real), self.own, strict=True))
+        copies = {id(part): part for part in shared} | dict(zip(map(id, sources), self.own, strict=True))
         self.loss: nn.Module = copy.deepcopy(objective, copies).train()
         if hardware.world > 1:
             self.loss = nn.parallel.DistributedDataParallel(self.loss, broadcast_buffers=False)
 
     @torch.no_grad()
     def catch_up(self) -> None:
-        torch._foreach_copy_(self.own, self.real)
+        torch._foreach_copy_(self.own, self.sources)
 
     def hand_over(self) -> None:
-        torch._foreach_copy_([weight.grad for weight in self.real], [weight.grad for weight in self.own])
+        torch._foreach_copy_(self.gradients, [weight.grad for weight in self.own])
         for weight in self.own:
             weight.grad = None
 
@@ -68,7 +72,8 @@ class Learner:
     """A policy, its optimiser, and the moving average of its weights, which is the model that we keep.
 
     On a CPU, a small network's backward pass runs beside the next forward pass, each on half of the cores.
-    Every gradient then arrives one step late, always in the same order, so a seed still decides the result.
+    Every gradient then arrives one step late, so it is taken where the weights are heading and not where they are.
+    The order is fixed, and a seed still decides the result.
     """
 
     def __init__(self, policy: Policy, steps: Steps, options: FitOptions, recipe: Recipe, hardware: Hardware):
@@ -76,12 +81,13 @@ class Learner:
         self.average, self.updates = copy.deepcopy(policy).eval(), 0
         gentle = {w for part in policy.children() if isinstance(part, Pretrained) for w in part.parameters()}
         groups = [
-            {"params": [_joined(weights)], "share": PRETRAINED_RATE if slow else 1}
+            Joined(weights, PRETRAINED_RATE if slow else 1)
             for slow in (False, True)
             if (weights := [w for w in policy.parameters() if w.requires_grad and (w in gentle) == slow])
         ]
-        self.weights: list[Tensor] = [group["params"][0] for group in groups]  # type: ignore[index]
-        self.optimizer = torch.optim.AdamW(groups, options.lr, weight_decay=options.weight_decay, fused=True)
+        self.weights: list[Tensor] = [group.whole for group in groups]
+        shares = [{"params": [group.whole], "share": group.share} for group in groups]
+        self.optimizer = torch.optim.AdamW(shares, options.lr, weight_decay=options.weight_decay, fused=True)
         self.scaler = torch.GradScaler("cuda", enabled=hardware.precision == torch.float16)
         live, averaged = policy.state_dict(keep_vars=True), self.average.state_dict()
         moving = [name for name, value in live.items() if value.requires_grad or ".running_" in name]
@@ -89,8 +95,11 @@ class Learner:
 
         alone = hardware.device.type == "cpu" and hardware.world == 1 and torch.get_num_threads() > 1
         overlap = alone and sum(weight.numel() for weight in policy.parameters()) <= SMALL
+        self.ahead = [whole.detach().clone() if overlap else whole.detach() for whole in self.weights]
+        pairs = zip(groups, self.ahead, strict=True)
+        sources = {w: ahead.as_strided(*place) for group, ahead in pairs for w, place in group.places.items()}
         objective = Objective(policy, steps, recipe)
-        self.twins = [Twin(objective, hardware) for _ in range(1 + overlap)]
+        self.twins = [Twin(objective, sources, hardware) for _ in range(1 + overlap)]
         self.threads = torch.get_num_threads() // len(self.twins)
         self.beside = ThreadPoolExecutor(1, "backward", torch.set_num_threads, (self.threads,)) if overlap else None
 
@@ -99,6 +108,7 @@ class Learner:
         total, first = torch.zeros((), device=self.hardware.device), self.updates
         waiting: deque[tuple[Twin, Future | None, float]] = deque()
         with using_threads(self.threads):
+            self.mark()
             for twin in self.twins:
                 twin.catch_up()
             for twin, (batch, progress) in zip(cycle(self.twins), batches):
@@ -114,6 +124,7 @@ class Learner:
             self.blend()
         return total.item() / (self.updates - first)
 
+    @torch.no_grad()
     def update(self, twin: Twin, backward: Future | None, progress: float) -> None:
         self.updates += 1
         rate = self.options.lr * min(self.updates / WARM_UP, 0.5 + 0.5 * math.cos(math.pi * progress))
@@ -124,11 +135,20 @@ class Learner:
         twin.hand_over()
         self.scaler.unscale_(self.optimizer)
         nn.utils.clip_grad_norm_(self.weights, self.options.max_grad_norm, foreach=not self.weights[0].is_mps)
+        self.mark()
         self.scaler.step(self.optimizer)
         self.scaler.update()
+        if self.beside:
+            torch._foreach_lerp_(self.ahead, self.weights, 1 + LOOK_AHEAD)
         twin.catch_up()
         if self.updates % AVERAGE_EVERY == 0:
             self.blend()
+
+    @torch.no_grad()
+    def mark(self) -> None:
+        """Note where the weights are, to see where the next step takes them."""
+        if self.beside:
+            torch._foreach_copy_(self.ahead, self.weights)
 
     def blend(self) -> None:
         horizon = min(AVERAGE_OVER, self.updates / 8)

@@ -51,6 +51,7 @@ PATCHES = {
     "absolute-loss": mock.patch.object(policy.Policy, "loss", absolute_loss),
     "single-frames": mock.patch.object(PolicyConfig, "span", 1),
     "no-average": mock.patch.object(learner, "AVERAGE_OVER", 1),
+    "no-look-ahead": mock.patch.object(learner, "LOOK_AHEAD", 0),
     "no-overlap": mock.patch.object(learner, "SMALL", 0),
 }
 

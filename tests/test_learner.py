@@ -30,7 +30,7 @@ def lesson(monkeypatch):
 
 
 def plain_losses(policy, steps, options, batches, late):
-    """The textbook loop, where each gradient is taken at the weights of `late` steps before."""
+    """The textbook loop. A late gradient is taken at the weights before last, moved on by twice their last step."""
     optimizer = torch.optim.AdamW(policy.parameters(), weight_decay=options.weight_decay)
     past = [copy.deepcopy(policy)] * (late + 1)
     for number, batch in enumerate(batches, 1):
@@ -40,8 +40,10 @@ def plain_losses(policy, steps, options, batches, late):
             weight.grad = gradient
         torch.nn.utils.clip_grad_norm_(policy.parameters(), options.max_grad_norm)
         optimizer.param_groups[0]["lr"] = options.lr * number / 50
-        optimizer.step()
         past.append(copy.deepcopy(policy))
+        optimizer.step()
+        for before, after in zip(past[-1].parameters(), policy.parameters(), strict=True):
+            before.data = after.data + late * 2 * (after.data - before.data)
         yield loss.item()
 
 

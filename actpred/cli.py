@@ -1,7 +1,9 @@
 """The command line. Flags come from the option classes; a command's code is imported only when it runs."""
 
 import argparse
+import atexit
 import dataclasses
+import gc
 import os
 import re
 import sys
@@ -94,6 +96,7 @@ def dispatch(words: list[str]) -> int:
 
 
 def main(words: list[str] | None = None) -> int:
+    atexit.register(gc.freeze)  # a last search of all modules for garbage takes a tenth of a whole prediction
     try:
         status = dispatch(sys.argv[1:] if words is None else words)
         sys.stdout.flush()

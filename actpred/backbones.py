@@ -5,6 +5,7 @@ from pathlib import Path
 
 import torch
 from torch import Tensor, nn
+from torch.nn.utils import fuse_conv_bn_eval
 
 from actpred.config import PolicyConfig
 from actpred.errors import ActpredError, first_line
@@ -63,6 +64,11 @@ class Simple(Backbone):
         for before, after in zip(widths, widths[1:], strict=False):
             conv = MotionConv if span == 2 and not len(self.net) else nn.Conv2d
             self.net.extend([conv(before, after, 3, 2, 1, bias=False), nn.BatchNorm2d(after), nn.ReLU(True)])
+
+    def fold(self) -> None:
+        """For prediction only: put each BatchNorm into its convolution."""
+        stages = zip(self.net[::3], self.net[1::3], self.net[2::3], strict=True)  # type: ignore[index]
+        self.net = nn.Sequential(*(x for conv, norm, relu in stages for x in (fuse_conv_bn_eval(conv, norm), relu)))
 
 
 class Patches(Backbone):

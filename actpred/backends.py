@@ -81,11 +81,14 @@ class TorchBackend:
         import torch
 
         from actpred import checkpoint
+        from actpred.backbones import Simple
 
         if threads:
             torch.set_num_threads(threads)
         self.policy = checkpoint.load(path)
         self.card = self.policy.card
+        if isinstance(self.policy.backbone, Simple):
+            self.policy.backbone.fold()
 
     def run(self, part: str, **inputs: np.ndarray) -> np.ndarray:
         import torch

@@ -18,7 +18,7 @@ import numpy as np
 import torch
 from common import parser, yardstick
 
-from actpred import cli, learner, policy
+from actpred import checkpoint, cli, learner, policy
 from actpred.config import PolicyConfig
 from actpred.environments import make, play, record_teacher, teacher_of
 from actpred.episodes import load_episodes
@@ -156,4 +156,6 @@ if __name__ == "__main__":
                 began, recipe = time.perf_counter(), Recipe(**RECIPES.get(variant, {}))
                 best = train(recipe, data_dir=data, checkpoint_dir=folder, seed=seed, **flags)
                 run = {"task": data.name, "variant": variant, "seed": seed, "s": round(time.perf_counter() - began)}
+                curves = checkpoint.read(best)[0].training["curves"]
+                run |= {"epochs": len(curves), "loss": round(curves[-1]["loss"], 4)}
                 print(json.dumps(run | measure(best)), flush=True)

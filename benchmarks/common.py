@@ -12,6 +12,8 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from actpred import checkpoint
+
 
 def parser(description: str | None) -> argparse.ArgumentParser:
     result = argparse.ArgumentParser(description=description, allow_abbrev=False)
@@ -33,7 +35,12 @@ def seconds(work: Callable[[], object], repeats: int = 1) -> float:
     return statistics.median(times)
 
 
-def interleaved(measures: dict[str, Callable[[], float]], rounds: int) -> dict[str, float]:
+def epoch_seconds(model: Path) -> float:
+    """The mean of the run that wrote this model, validation included."""
+    return statistics.mean(epoch["seconds"] for epoch in checkpoint.read(model)[0].training["curves"])
+
+
+def interleaved(measures: dict[Any, Callable[[], float]], rounds: int) -> dict[Any, float]:
     """The median of each. They take turns, so a slow spell of the machine falls on all alike."""
     results = [[measure() for measure in measures.values()] for _ in range(rounds)]
     return dict(zip(measures, np.median(results, 0).tolist(), strict=True))

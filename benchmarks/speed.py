@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 import torch
-from common import interleaved, parser, scene, seconds, write_episodes, yardstick
+from common import epoch_seconds, interleaved, parser, scene, seconds, write_episodes, yardstick
 from PIL import Image
 
 from actpred import checkpoint
@@ -42,8 +42,8 @@ def training(plain, folder: Path, width: int, height: int) -> None:
         return json.loads(log.getvalue())["samples_per_s"]
 
     def ours() -> float:
-        log = checkpoint.read(train(data_dir=data, checkpoint_dir=folder, epochs=6))[0].training
-        return log["steps"] / np.mean([epoch["seconds"] for epoch in log["curves"]])
+        best = train(data_dir=data, checkpoint_dir=folder, epochs=6)
+        return checkpoint.read(best)[0].training["steps"] / epoch_seconds(best)
 
     row(f"Training, {width}x{height} frames", *interleaved({"plain": theirs, "ours": ours}, 3).values(), "samples/s")
 
@@ -68,7 +68,7 @@ def prediction(plain, folder: Path) -> None:
         jobs = {"plain": partial(theirs.predict, frames, HISTORY), "step": partial(onnx.step, frames[0])}
         jobs |= {"plain onnx": partial(plain_in_onnx, frames)}
         jobs |= {kind: partial(one.predict, frames, HISTORY) for kind, one in {".pt": pt, ".onnx": onnx}.items()}
-        timed = interleaved({name: partial(seconds, job, 15) for name, job in jobs.items()}, 11)
+        timed = interleaved({name: partial(seconds, job, 15) for name, job in jobs.items()}, 25)
         ms = {name: 1000 * value for name, value in timed.items()}
         row(f"`step` from `.onnx`, {width}x{height}", ms["plain"], ms["step"], "ms")
         if width == 640:
@@ -86,7 +86,7 @@ def processes(baseline: Path, folder: Path) -> None:
         "A flag error": [*RUN, "train", "--attn-dim", "30"],
     }
     start = partial(subprocess.run, capture_output=True)
-    timed = interleaved({name: partial(seconds, partial(start, words)) for name, words in commands.items()}, 7)
+    timed = interleaved({name: partial(seconds, partial(start, words)) for name, words in commands.items()}, 11)
     row("One prediction, whole process", timed.pop("plain"), timed.pop("ours"), "s")
     peaks = (int(start([sys.executable, "-c", PEAK, *commands[name]]).stdout.split()[-1]) for name in ("plain", "ours"))
     row("Its peak memory", *(peak / 1024 for peak in peaks), "MiB")

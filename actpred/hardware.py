@@ -68,6 +68,8 @@ def claim(name: str) -> Iterator[Hardware]:
         raise ActpredError(f"--device {name} is not available; use --device cpu (for CUDA: bash _set.sh --gpu)")
     device = torch.device(name, int(os.environ.get("LOCAL_RANK", 0))) if name == "cuda" else torch.device(name)
     if name == "cuda":
+        if device.index >= (cards := torch.cuda.device_count()):
+            raise ActpredError(f"each process needs a GPU of its own; use --nproc-per-node {cards} or --device cpu")
         torch.cuda.set_device(device)
         torch.backends.cudnn.deterministic = True
     if int(os.environ.get("WORLD_SIZE", 1)) == 1:

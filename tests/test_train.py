@@ -117,3 +117,10 @@ def test_fine_tuning_starts_from_the_same_behaviour(pt, normalize):
 def test_fine_tuning_keeps_the_architecture(pt, data, refused):
     assert "--attn-dim 32" in refused("train", "--data-dir", data, "--init-from", pt, "--attn-dim", 64)
     assert checkpoint.read(train(data_dir=data, init_from=pt, epochs=1))[0].training["curves"][0]["one_step"] < 0.2
+
+
+def test_more_processes_than_gpus_are_refused(data, refused, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setenv("LOCAL_RANK", "1")
+    assert "--nproc-per-node 1" in refused("train", "--data-dir", data)

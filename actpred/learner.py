@@ -45,13 +45,13 @@ class Twin:
     They are already in the precision that autocast would convert each of them to, and back, at every step.
     """
 
-    def __init__(self, objective: Objective, sources: dict[nn.Parameter, Tensor], hardware: Hardware):
+    def __init__(self, objective: Objective, sources: dict[nn.Parameter, Tensor], hardware: Hardware, late: bool):
         policy = objective.policy
         layers = [layer for layer in policy.modules() if isinstance(layer, nn.Linear | nn.Conv2d)]
         precision = {weight: hardware.precision for layer in layers for weight in layer.parameters()}
         self.sources = list(sources.values())
         self.gradients: list[Any] = [weight.grad for weight in sources]
-        self.own: list[Any] = [nn.Parameter(w.detach().to(precision.get(w, w.dtype), copy=True)) for w in sources]
+        self.own: list[Any] = [nn.Parameter(w.detach().to(precision.get(w, w.dtype), copy=late)) for w in sources]
         shared = objective.steps, policy.card, *policy.parameters(), *policy.buffers()
         copies = {id(part): part for part in shared} | dict(zip(map(id, sources), self.own, strict=True))
         self.loss: nn.Module = copy.deepcopy(objective, copies).train()
@@ -63,7 +63,8 @@ class Twin:
         torch._foreach_copy_(self.own, self.sources)
 
     def hand_over(self) -> None:
-        torch._foreach_copy_(self.gradients, [weight.grad for weight in self.own])
+        found = [torch.zeros_like(weight) if weight.grad is None else weight.grad for weight in self.own]
+        torch._foreach_copy_(self.gradients, found)
         for weight in self.own:
             weight.grad = None
 
@@ -99,7 +100,7 @@ class Learner:
         pairs = zip(groups, self.ahead, strict=True)
         sources = {w: ahead.as_strided(*place) for group, ahead in pairs for w, place in group.places.items()}
         objective = Objective(policy, steps, recipe)
-        self.twins = [Twin(objective, sources, hardware) for _ in range(1 + overlap)]
+        self.twins = [Twin(objective, sources, hardware, overlap) for _ in range(1 + overlap)]
         self.threads = torch.get_num_threads() // len(self.twins)
         self.beside = ThreadPoolExecutor(1, "backward", torch.set_num_threads, (self.threads,)) if overlap else None
 

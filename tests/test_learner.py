@@ -71,3 +71,10 @@ def test_a_failed_backward_pass_stops_training(lesson):
         with pytest.raises(ZeroDivisionError):
             learner.epoch((batch, 0) for batch in batches)
         assert torch.get_num_threads() == 2
+
+
+def test_a_weight_that_the_loss_never_uses_stays_put(lesson):
+    policy, steps, options, batches = lesson
+    policy.spare = torch.nn.Parameter(torch.ones(3))  # some pretrained backbones have such
+    Learner(policy, steps, options, Recipe(), Hardware(CPU)).epoch((batch, 0) for batch in batches)
+    assert policy.spare.tolist() == pytest.approx([1, 1, 1], 1e-4)

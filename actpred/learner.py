@@ -72,7 +72,7 @@ class Twin:
 class Learner:
     """A policy, its optimiser, and the moving average of its weights, which is the model that we keep.
 
-    On a CPU, a small network's backward pass runs beside the next forward pass, each on half of the cores.
+    On a CPU, a small default model's backward pass runs beside the next forward pass, each on half of the cores.
     Every gradient then arrives one step late, so it is taken where the weights are heading and not where they are.
     The order is fixed, and a seed still decides the result.
     """
@@ -95,7 +95,8 @@ class Learner:
         self._averaged, self._live = [averaged[n] for n in moving], [live[n].detach() for n in moving]
 
         alone = hardware.device.type == "cpu" and hardware.world == 1 and torch.get_num_threads() > 1
-        overlap = alone and sum(weight.numel() for weight in policy.parameters()) <= SMALL
+        small = sum(weight.numel() for weight in policy.parameters()) <= SMALL
+        overlap = alone and small and policy.card.policy == "default"  # tiny ACT learns less from late gradients
         self.ahead = [whole.detach().clone() if overlap else whole.detach() for whole in self.weights]
         pairs = zip(groups, self.ahead, strict=True)
         sources = {w: ahead.as_strided(*place) for group, ahead in pairs for w, place in group.places.items()}

@@ -51,7 +51,7 @@ class Twin:
         precision = {weight: hardware.precision for layer in layers for weight in layer.parameters()}
         self.sources = list(sources.values())
         self.gradients: list[Any] = [weight.grad for weight in sources]
-        self.own: list[Any] = [nn.Parameter(w.detach().to(precision.get(w, w.dtype), copy=late)) for w in sources]
+        self.own = [nn.Parameter(w.detach().to(precision.get(w, w.dtype), copy=late)) for w in sources]
         shared = objective.steps, policy.card, *policy.parameters(), *policy.buffers()
         copies = {id(part): part for part in shared} | dict(zip(map(id, sources), self.own, strict=True))
         self.loss: nn.Module = copy.deepcopy(objective, copies).train()
@@ -60,12 +60,12 @@ class Twin:
 
     @torch.no_grad()
     def catch_up(self) -> None:
-        torch._foreach_copy_(self.own, self.sources)
+        for weight, source in zip(self.own, self.sources, strict=True):
+            weight.copy_(source)
 
     def hand_over(self) -> None:
-        found = [torch.zeros_like(weight) if weight.grad is None else weight.grad for weight in self.own]
-        torch._foreach_copy_(self.gradients, found)
-        for weight in self.own:
+        for weight, gradient in zip(self.own, self.gradients, strict=True):
+            gradient.copy_(torch.zeros_like(weight) if weight.grad is None else weight.grad)
             weight.grad = None
 
 

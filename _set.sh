@@ -46,7 +46,11 @@ print(*tomllib.load(open('pyproject.toml', 'rb'))['project']['optional-dependenc
     touch .venv/.dev
 fi
 
-# Both `import actpred` and the short `from dataset import DataRecorder` then work from any folder.
-printf '%s\n' "$PWD" "$PWD/actpred" > "$($python -c 'import sysconfig; print(sysconfig.get_path("purelib"))')/actpred.pth"
+site=$($python -c 'import sysconfig; print(sysconfig.get_path("purelib"))')
+echo "$PWD" > "$site/actpred.pth"
+# For the short `from dataset import DataRecorder`. With actpred/ on the path, our utils/ and data/ would hide a user's.
+for module in dataset predict; do
+    echo "from actpred.$module import *" > "$site/$module.py"
+done
 touch .venv/.ready
 echo "actpred is set up."

@@ -1,3 +1,5 @@
-from actpred.cli import main
+"""`python -m actpred`."""
+
+from actpred.cli.main import main
 
 raise SystemExit(main())

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from actpred.errors import ActpredError
-from actpred.options import Options, Size, option, required
+from actpred.utils.fields import Options, Size, option, required
 
 MAX_WEIGHTS = 300_000_000  # in a transformer that we build; ACT at full size has about 55 million
 
@@ -156,7 +156,7 @@ class VlaConfig(DecoderConfig):
             raise ActpredError(f"--image-size {self.image_size} must be a multiple of --patch-size")
 
 
-class Kind(NamedTuple):
+class PolicySpec(NamedTuple):
     network: str  # "module:class", imported only where torch is needed
     config: type[PolicyConfig]
     presets: dict[str, dict[str, Any]]  # any option of the policy or of training
@@ -170,9 +170,9 @@ _TINY_ACT |= {"epochs": 30, "use_temporal_ensembling": False}  # averaging old c
 _TINY_VLA = {"num_decoder_layers": 2, "max_len": 32}
 
 POLICIES = {
-    "default": Kind("actpred.model:ActionPredictor", DefaultConfig, {"full": {}}),
-    "act": Kind("actpred.act:Act", ActConfig, {"full": _FULL, "tiny": _TINY | _TINY_ACT}),
-    "vla": Kind("actpred.vla:Vla", VlaConfig, {"full": _FULL, "tiny": _TINY | _TINY_VLA}),
+    "default": PolicySpec("actpred.model:ActionPredictor", DefaultConfig, {"full": {}}),
+    "act": PolicySpec("actpred.policies.act:Act", ActConfig, {"full": _FULL, "tiny": _TINY | _TINY_ACT}),
+    "vla": PolicySpec("actpred.policies.vla:Vla", VlaConfig, {"full": _FULL, "tiny": _TINY | _TINY_VLA}),
 }
 
 

@@ -15,8 +15,8 @@ from numpy.typing import ArrayLike
 
 from actpred.dataset import DataRecorder
 from actpred.errors import ActpredError
-from actpred.predict import ActionPredictorInference, Sight
-from actpred.vectors import finite
+from actpred.predict import ActionPredictorInference, CameraFrames
+from actpred.utils.arrays import finite
 
 START_UP = 10.0  # seconds that a camera may take over its first frame
 STUCK = 2.0  # seconds after which another signal interrupts even the actuator
@@ -121,32 +121,32 @@ class ControlLoop:
 
     def run(
         self,
-        camera: Callable[[], Sight | None],
+        camera: Callable[[], CameraFrames | None],
         actuator: Callable[[np.ndarray], object],
         state: Callable[[], ArrayLike] | None = None,
         ticks: int | None = None,
     ) -> dict[str, float]:
         """Until `ticks`, a signal, an error, or the camera returns None. Returns `statistics()`."""
 
-        def sense() -> tuple[Sight | None, ArrayLike | None]:
-            sight = camera()
-            return sight, state() if state and sight is not None else None
+        def sense() -> tuple[CameraFrames | None, ArrayLike | None]:
+            camera_frames = camera()
+            return camera_frames, state() if state and camera_frames is not None else None
 
         self.missed, self._latencies, self._seconds = 0, Counter(), 0.0
         signals, predictor, recorder = _Signals(), self.predictor, None
         with signals.caught(), ExitStack() as stack:
             try:
                 if self.record:
-                    names = predictor.columns if predictor.card.training["named"] else None
+                    names = predictor.columns if predictor.metadata.training["named"] else None
                     recorder = DataRecorder(
                         self.record, instruction=predictor.instruction, columns=names, bgr=predictor.bgr
                     )
                     stack.enter_context(recorder)
                 self._warm_up()
                 sent = None
-                for sight, sensed in self._ticks(stack.enter_context(_watched(sense)), ticks):
+                for camera_frames, sensed in self._ticks(stack.enter_context(_watched(sense)), ticks):
                     began = time.perf_counter()
-                    action = predictor.step(sight, sensed, executed=sent, patience=0.5 / self.hz)
+                    action = predictor.step(camera_frames, sensed, executed=sent, patience=0.5 / self.hz)
                     last = self.start_action if sent is None else sent
                     if self.max_change is not None and last is not None:
                         action = action.clip(last - self.max_change, last + self.max_change)
@@ -154,7 +154,7 @@ class ControlLoop:
                     actuator(action.copy())
                     self._latencies[float(f"{1000 * (time.perf_counter() - began):.3g}")] += 1  # bounded memory
                     if recorder:
-                        recorder.record(sight, action, sensed)
+                        recorder.record(camera_frames, action, sensed)
                     sent, signals.deferring = action, False
                     signals.check()
             finally:
@@ -172,13 +172,13 @@ class ControlLoop:
         return result | {name: times[i] for name, i in zip(("p50_ms", "p99_ms", "max_ms"), places, strict=True)}
 
     def _warm_up(self) -> None:
-        predictor, card = self.predictor, self.predictor.card
-        blank = dict.fromkeys(predictor.cameras, np.zeros((*card.config.image_size, 3), np.uint8))
+        predictor, metadata = self.predictor, self.predictor.metadata
+        blank = dict.fromkeys(predictor.cameras, np.zeros((*metadata.config.image_size, 3), np.uint8))
         for _ in range(2):
-            predictor.predict([blank] * predictor.frame_len, state=card.states.mean if card.states else None)
+            predictor.predict([blank] * predictor.frame_len, state=metadata.states.mean if metadata.states else None)
         predictor.reset()
 
-    def _ticks(self, sense: Callable[[float], Any], ticks: int | None) -> Iterator[tuple[Sight, Any]]:
+    def _ticks(self, sense: Callable[[float], Any], ticks: int | None) -> Iterator[tuple[CameraFrames, Any]]:
         """What is sensed at each tick. Ticks that have passed are counted, never made up in a burst."""
         sensed = sense(max(START_UP, self.stale_after))
         began, tick = time.perf_counter(), 0

@@ -1,6 +1,5 @@
-"""Writing episode folders: `DataRecorder` for a live robot, `EpisodeWriter` beneath it."""
+"""Recording demonstrations as episodes."""
 
-import io
 import os
 import re
 import time
@@ -12,73 +11,14 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from PIL import Image
 
-from actpred.episodes import MAIN, camera_folder
+from actpred.data.episodes import MAIN
+from actpred.data.writer import EpisodeWriter, new_episode
 from actpred.errors import ActpredError
-from actpred.files import new_folder, write_whole
-from actpred.images import Picture, to_rgb
-from actpred.vectors import finite
+from actpred.images import Picture, jpeg, to_rgb
+from actpred.utils.arrays import finite
 
 MAX_WAITING = 64  # frames; beyond this `record` waits for the disk instead of dropping any
-SMALL = 320  # pixels; up to here the model would notice JPEG's halved colour, which live frames lack
-
-
-def new_episode(root: Path) -> Path:
-    taken = (re.fullmatch(r"episode_(\d+)", path.name) for path in root.glob("episode_*"))
-    return new_folder(root, "episode_{:03d}", 1 + max((int(match[1]) for match in taken if match), default=0))
-
-
-def jpeg(pixels: np.ndarray) -> bytes:
-    buffer = io.BytesIO()
-    Image.fromarray(pixels).save(buffer, "JPEG", quality=95, subsampling=0 if max(pixels.shape) <= SMALL else 2)
-    return buffer.getvalue()
-
-
-def _append_row(path: Path, row: np.ndarray, index: int) -> None:
-    """Grow a .npy in place. The row lands before the header that counts it, so the file is always valid."""
-    header = io.BytesIO()  # NumPy pads it to leave room for the first axis to grow
-    fields = {"descr": row.dtype.str, "fortran_order": False, "shape": (index + 1, *row.shape)}
-    np.lib.format.write_array_header_1_0(header, fields)
-    if not index:
-        return write_whole(path, header.getvalue() + row.tobytes())
-    with path.open("r+b") as file:
-        file.seek(header.tell() + index * row.nbytes)
-        file.write(row.tobytes())
-        file.seek(0)
-        file.write(header.getvalue())
-
-
-class EpisodeWriter:
-    """Appends steps to one folder. The action goes last: a step exists once its action does."""
-
-    def __init__(self, folder: Path, instruction: str | None = None, columns: Sequence[str] | None = None):
-        self.folder, self.steps = folder, 0
-        for name, text in {"instruction.txt": instruction, "columns.txt": "\n".join(columns or ())}.items():
-            if text:
-                (folder / name).write_text(text + "\n", "utf-8")
-
-    def frame(self, camera: str, step: int, data: bytes) -> None:
-        images = self.folder / camera_folder(camera)
-        if not step:
-            images.mkdir()
-        suffix = "png" if data.startswith(b"\x89PNG") else "jpg"
-        (images / f"{step:04d}.{suffix}").write_bytes(data)
-
-    def append(
-        self,
-        frames: Mapping[str, bytes],
-        action: np.ndarray,
-        state: np.ndarray | None = None,
-        timestamp: float | None = None,
-    ) -> None:
-        for camera, data in frames.items():
-            self.frame(camera, self.steps, data)
-        clock = None if timestamp is None else np.array(timestamp, np.float64)
-        for name, row in {"timestamps": clock, "states": state, "actions": action}.items():
-            if row is not None:
-                _append_row(self.folder / f"{name}.npy", row, self.steps)
-        self.steps += 1
 
 
 class DataRecorder:

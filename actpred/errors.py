@@ -1,6 +1,5 @@
-"""What we tell the user on stderr: mistakes, warnings and progress."""
+"""The error that a user can fix."""
 
-import os
 import sys
 
 EXTRAS = {"av", "pyarrow", "tokenizers", "transformers"}
@@ -8,14 +7,6 @@ EXTRAS = {"av", "pyarrow", "tokenizers", "transformers"}
 
 class ActpredError(ValueError):
     """A problem the user can fix. The message is one line with the cause and the remedy."""
-
-
-def say(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)
-
-
-def warn(message: str) -> None:
-    say(f"WARNING: {message}")
 
 
 def first_line(error: BaseException) -> str:
@@ -29,8 +20,3 @@ def not_installed(error: ModuleNotFoundError) -> ActpredError:
     if package not in EXTRAS:
         remedy = "bash _set.sh (without --robot), or do this on the laptop and use an .onnx model here"
     return ActpredError(f"this needs {package}, which is not installed; run {remedy}")
-
-
-def program() -> str:
-    """How the user started us, for the commands that we suggest."""
-    return os.environ.get("ACTPRED_COMMAND", "actpred")

@@ -1,6 +1,7 @@
 """The one decode and the one resize that training, prediction and calibration share."""
 
 import functools
+import io
 import os
 import warnings
 from typing import IO, TypeAlias
@@ -9,13 +10,22 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from actpred.errors import ActpredError
-from actpred.options import Size
+from actpred.utils.fields import Size
 
-Picture: TypeAlias = np.ndarray | Image.Image | str | os.PathLike
+SMALL = 320  # pixels; up to here the model would notice JPEG's halved colour, which live frames lack
 
 SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp")
 MAX_PIXELS = 64_000_000
 MAX_TAPS = 4
+
+
+def jpeg(pixels: np.ndarray) -> bytes:
+    buffer = io.BytesIO()
+    Image.fromarray(pixels).save(buffer, "JPEG", quality=95, subsampling=0 if max(pixels.shape) <= SMALL else 2)
+    return buffer.getvalue()
+
+
+Picture: TypeAlias = np.ndarray | Image.Image | str | os.PathLike
 
 warnings.simplefilter("ignore", Image.DecompressionBombWarning)  # our own limit is lower
 

@@ -6,11 +6,11 @@ Tokens sit on the second-to-last axis, so the same code runs in the rank-4 form 
 import torch
 from torch import Tensor, nn
 
-from actpred.backbones import build_backbone
-from actpred.card import Card
 from actpred.config import DefaultConfig
-from actpred.layers import Attention, feed_forward, learned
-from actpred.policy import Context, Policy
+from actpred.metadata import ModelMetadata
+from actpred.policies.backbones import build_backbone
+from actpred.policies.base import Context, Policy
+from actpred.policies.layers import Attention, feed_forward, learned
 
 CELLS = 4  # the feature map is pooled to at most 4x4, not 1x1: where things are is the signal
 MOBILENET_FROZEN_STAGES = 5  # of 7; an evening's data cannot improve them, and they cost most of the time
@@ -35,9 +35,9 @@ class Block(nn.Module):
 
 
 class ActionPredictor(Policy):
-    def __init__(self, card: Card, fetch: bool = False):
-        super().__init__(card)
-        config = card.config
+    def __init__(self, metadata: ModelMetadata, fetch: bool = False):
+        super().__init__(metadata)
+        config = metadata.config
         assert isinstance(config, DefaultConfig)
         self.width = width = config.attn_dim
         self.backbone = build_backbone(config, fetch)
@@ -70,7 +70,7 @@ class ActionPredictor(Policy):
 
     def fuse(self, seen: Tensor, history: Tensor | None, pred: Tensor) -> Tensor:  # (..., 1, D)
         tokens = [seen]
-        if self.card.config.span == 2:  # each pair speaks for its older frame, and the last for both
+        if self.metadata.config.span == 2:  # each pair speaks for its older frame, and the last for both
             tokens = [seen[..., : self.width], seen[..., -1:, self.width :]]
         if history is not None:
             tokens.append(self.history_in(history))
@@ -80,7 +80,7 @@ class ActionPredictor(Policy):
         seen = context.features.flatten(2)
         return self.fuse(seen, context.action_history, self.pred.expand(seen.shape[0], -1, -1))
 
-    def blindfold(self) -> None:
+    def disable_vision(self) -> None:
         """Ignore images until fine-tuned. The CNN keeps its initial state, BatchNorm included."""
         for weight in self.to_tokens.parameters():
             nn.init.zeros_(weight)

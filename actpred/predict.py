@@ -10,13 +10,28 @@ from typing import Self, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from actpred.backends import Backend, open_backend
 from actpred.errors import ActpredError, not_installed
-from actpred.execution import Plan
 from actpred.images import Picture, prepare
-from actpred.vectors import finite
+from actpred.runtime.backend import MANIFEST, Backend
+from actpred.runtime.chunks import ChunkScheduler
+from actpred.runtime.onnx_backend import OnnxBackend
+from actpred.runtime.torch_backend import TorchBackend
+from actpred.utils.arrays import finite
 
-Sight: TypeAlias = Picture | Mapping[str, Picture]  # one moment: an image, or one per camera name
+
+def open_backend(path: Path, threads: int | None) -> Backend:
+    if (path / MANIFEST).is_file():
+        from actpred.runtime.hailo_backend import BundleBackend
+
+        return BundleBackend(path, threads)
+    if not path.is_file():
+        raise ActpredError(f"there is no model at {path}; give a .pt, an .onnx or a bundle folder")
+    with path.open("rb") as file:
+        zipped = file.read(2) == b"PK"
+    return TorchBackend(path, threads) if zipped else OnnxBackend(path.read_bytes(), path, threads)
+
+
+CameraFrames: TypeAlias = Picture | Mapping[str, Picture]  # one moment: an image, or one per camera name
 
 
 @dataclass
@@ -44,22 +59,22 @@ class ActionPredictorInference:
         try:
             is_path = isinstance(model, str | os.PathLike)
             self.backend: Backend = open_backend(Path(model).expanduser(), threads) if is_path else model  # type: ignore[arg-type,assignment]
-            self.card = card = self.backend.card
-            if card.text:
-                from actpred.text import Reader
+            self.metadata = metadata = self.backend.metadata
+            if metadata.text:
+                from actpred.runtime.tokenizer import InstructionTokenizer
 
-                self._reader = Reader(card)
+                self._reader = InstructionTokenizer(metadata)
         except ModuleNotFoundError as error:
             raise not_installed(error) from None
-        config = card.config
+        config = metadata.config
         self.action_dim, self.history_len, self.frame_len = (
             config.action_dim,
             config.history_len,
             config.frame_len,
         )
-        self.columns, self.cameras, self.rate, self.bgr = card.columns, card.cameras, card.rate, bgr
-        self.state_dim = len(card.states.mean) if card.states else 0
-        self._plan = Plan.choose(config, execution, stride, ensemble_coeff)
+        self.columns, self.cameras, self.rate, self.bgr = metadata.columns, metadata.cameras, metadata.rate, bgr
+        self.state_dim = len(metadata.states.mean) if metadata.states else 0
+        self._scheduler = ChunkScheduler.choose(config, execution, stride, ensemble_coeff)
         self.instruction: str | None = None
         self._token_ids = np.empty(0)
         self._text: np.ndarray | None = None
@@ -67,7 +82,7 @@ class ActionPredictorInference:
 
     def predict(
         self,
-        images: Sequence[Sight] | np.ndarray,
+        images: Sequence[CameraFrames] | np.ndarray,
         action_history: ArrayLike | None = None,
         state: ArrayLike | None = None,
         instruction: str | None = None,
@@ -77,7 +92,7 @@ class ActionPredictorInference:
 
     def predict_chunk(
         self,
-        images: Sequence[Sight] | np.ndarray,
+        images: Sequence[CameraFrames] | np.ndarray,
         action_history: ArrayLike | None = None,
         state: ArrayLike | None = None,
         instruction: str | None = None,
@@ -89,14 +104,14 @@ class ActionPredictorInference:
     def reset(self, instruction: str | None = None) -> None:
         """Begin an episode from a cold start."""
         self.instruct(instruction)
-        self._plan.reset()
+        self._scheduler.reset()
         self._recent: list[list[np.ndarray]] = []  # the last `span` moments, a frame per camera
-        self._views: deque[list[View]] = deque(maxlen=self.card.config.views)
+        self._views: deque[list[View]] = deque(maxlen=self.metadata.config.views)
         self._history = np.zeros((self.history_len, self.action_dim), np.float32)
 
     def step(
         self,
-        image: Sight,
+        image: CameraFrames,
         state: ArrayLike | None = None,
         *,
         executed: ArrayLike | None = None,
@@ -107,11 +122,11 @@ class ActionPredictorInference:
         if executed is not None:
             done = finite(executed, (self.action_dim,), "the executed action")
             history = np.concatenate([history[:-1], done[None]])[: self.history_len]
-        moment, span = self._resize(image), self.card.config.span
+        moment, span = self._resize(image), self.metadata.config.span
         self._recent = [*self._recent[1:], moment] if self._recent else [moment] * span
-        self._views.extend([self._views_of(self._recent)] * (1 if self._views else self.card.config.views))
+        self._views.extend([self._views_of(self._recent)] * (1 if self._views else self.metadata.config.views))
         views = list(self._views)  # a background prediction must not see later frames
-        action = self._plan.next(lambda: self._decide(self._features(views), history, state), patience)
+        action = self._scheduler.next(lambda: self._decide(self._features(views), history, state), patience)
         self._history = np.concatenate([history, action[None]])[1:]
         return action
 
@@ -119,14 +134,14 @@ class ActionPredictorInference:
         """Change a VLA's instruction, as text or token ids. It is encoded once; None keeps the current one."""
         if instruction is None:
             return
-        if not self.card.text:
+        if not self.metadata.text:
             raise ActpredError("this model takes no instruction; only one trained with --policy vla does")
         ids = self._reader.token_ids([instruction]) if isinstance(instruction, str) else instruction[None]
         if not np.array_equal(ids, self._token_ids):
             self._text, self._token_ids = self.backend.run("read", token_ids=ids), ids
         self.instruction = instruction if isinstance(instruction, str) else None
 
-    def encode(self, images: Sequence[Sight] | np.ndarray | None = None) -> np.ndarray:
+    def encode(self, images: Sequence[CameraFrames] | np.ndarray | None = None) -> np.ndarray:
         """The first half of a prediction: the features of a window, by default the one that `step` holds."""
         if images is None:
             return self._features(list(self._views))
@@ -136,8 +151,8 @@ class ActionPredictorInference:
                 f"the model needs a list of {self.frame_len} images, oldest first, but got "
                 f"{1 if lone else len(images)}; at a cold start repeat the same frame"
             )
-        moments, span = [self._resize(image) for image in images], self.card.config.span
-        return self._features([self._views_of(moments[i : i + span]) for i in range(self.card.config.views)])
+        moments, span = [self._resize(image) for image in images], self.metadata.config.span
+        return self._features([self._views_of(moments[i : i + span]) for i in range(self.metadata.config.views)])
 
     def decide(self, features: np.ndarray, action_history: ArrayLike | None, state: ArrayLike | None) -> np.ndarray:
         """The second half: a chunk from features."""
@@ -155,11 +170,11 @@ class ActionPredictorInference:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _resize(self, image: Sight) -> list[np.ndarray]:
+    def _resize(self, image: CameraFrames) -> list[np.ndarray]:
         by_camera = image if isinstance(image, Mapping) else {self.cameras[0]: image}
         if not all(camera in by_camera for camera in self.cameras):
             raise ActpredError(f"the model needs an image from each of the cameras {', '.join(self.cameras)}")
-        return [prepare(by_camera[name], self.card.config.image_size, self.bgr)[None] for name in self.cameras]
+        return [prepare(by_camera[name], self.metadata.config.image_size, self.bgr)[None] for name in self.cameras]
 
     def _state(self, state: ArrayLike | None) -> np.ndarray | None:
         if state is not None and not self.state_dim:
@@ -184,7 +199,7 @@ class ActionPredictorInference:
             inputs["action_history"] = history[None]
         if state is not None:
             inputs["state"] = state[None]
-        if self.card.text:
+        if self.metadata.text:
             if self._text is None:
                 raise ActpredError('this model needs an instruction; give one with --instruction "..."')
             inputs["text"] = self._text

@@ -11,10 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from actpred.episodes import listing
-from actpred.errors import ActpredError, first_line
-from actpred.images import decode
-from actpred.vectors import parse_row
+from actpred.data.video import decode_video
+from actpred.errors import ActpredError
+from actpred.images import SUFFIXES, decode
+from actpred.utils.arrays import parse_row
+from actpred.utils.files import listing
 
 MAX_FRAME_BYTES = 32 * 2**20
 START, END, SCAN = b"\xff\xd8\xff", b"\xff\xd9", 0xDA  # JPEG markers
@@ -77,16 +78,6 @@ def jpegs(read: Callable[[], bytes]) -> Iterator[bytes]:
         raise ActpredError("standard input gave no JPEG frame; start rpicam-vid with --codec mjpeg -o -")
 
 
-def _video(path: Path, device: bool) -> Iterator[Any]:
-    import av
-
-    try:
-        with av.open(str(path.absolute()), format="v4l2" if device else None) as container:
-            yield from container.decode(video=0)
-    except (av.FFmpegError, IndexError) as error:
-        raise ActpredError(f"{path} cannot be read as a video or camera: {first_line(error)}") from None
-
-
 def _reader(items: Iterator[Any], convert: Callable, live: bool, **how: Any) -> Callable[[], np.ndarray | None]:
     """Only what is acted on is converted."""
     take = Newest(items, **how) if live else lambda: next(items, None)
@@ -100,12 +91,12 @@ def open_camera(source: str, **how: float) -> Callable[[], np.ndarray | None]:
     path = Path(source).expanduser()
     if path.is_dir():
         folder = path / "images" if (path / "images").is_dir() else path
-        if not (names := listing(folder)):
+        if not (names := listing(folder, SUFFIXES)):
             raise ActpredError(f"{folder} holds no images")
         return _reader((folder / name for name in names), decode, False)
     if not path.exists():
         raise ActpredError(f"--source {source} does not exist; give a folder, a video, /dev/video0 or -")
-    frames = _video(path, path.is_char_device())
+    frames = decode_video(path, "v4l2" if path.is_char_device() else None)
     return _reader(frames, lambda frame: frame.to_ndarray(format="rgb24"), not path.is_file(), **how)
 
 

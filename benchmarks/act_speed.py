@@ -9,8 +9,9 @@ import numpy as np
 import torch
 from common import parser, seconds, write_episodes
 
-from actpred import checkpoint, samples
 from actpred.export import export
+from actpred.exporting import samples
+from actpred.policies import checkpoint
 from actpred.predict import ActionPredictorInference
 from actpred.train import train
 
@@ -45,7 +46,10 @@ if __name__ == "__main__":
             print(f"{name}: {np.median([one[name] for one in rounds]):.1f}")
 
         policy = predictors[".pt"].backend.policy
-        sample, spread = samples.recorded(policy.card, data, 32), policy.card.actions.high - policy.card.actions.low
+        sample, spread = (
+            samples.recorded(policy.metadata, data, 32),
+            policy.metadata.actions.high - policy.metadata.actions.low,
+        )
         exact = samples.truth(policy, sample)
         with torch.autocast("cpu", torch.bfloat16):
             answers = {"bfloat16": samples.truth(policy, sample)}

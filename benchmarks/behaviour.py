@@ -18,19 +18,21 @@ import numpy as np
 import torch
 from common import parser, yardstick
 
-from actpred import checkpoint, cli, learner, policy
+from actpred.cli.main import parse
 from actpred.config import PolicyConfig
-from actpred.environments import make, play, record_teacher, teacher_of
-from actpred.episodes import load_episodes
+from actpred.data.episodes import load_episodes
+from actpred.data.split import held_out
+from actpred.evaluation.replay import column_errors, replay
+from actpred.evaluation.rollout import FIRST_SEED, pilot
 from actpred.export import export
 from actpred.images import decode
-from actpred.measures import column_errors, replay
-from actpred.objective import Recipe
+from actpred.policies import base, checkpoint
 from actpred.predict import ActionPredictorInference
-from actpred.rollout import FIRST_SEED, pilot
-from actpred.simulator import CHINESE, COLOURS, LEG_PHASE, LIFT
-from actpred.split import held_out
+from actpred.sim.environments import make, play, record_teacher, teacher_of
+from actpred.sim.walker import CHINESE, COLOURS, LEG_PHASE, LIFT
 from actpred.train import train
+from actpred.training import trainer
+from actpred.training.loss import Recipe
 
 RECORDED, TRIALS = {"walker": 60, "catch": 50, "colours": 200}, 100
 NEW_WORDINGS = ["move towards the {} orb", "the {} marker is your destination", "get close to whatever looks {}"]
@@ -38,7 +40,7 @@ EXECUTIONS = [("chunk", None), ("steps", 4), ("ensemble", 1), ("ensemble", 4)]
 
 
 def absolute_loss(self, context, target, valid):
-    return policy.masked_mean((self.infer(context) - target).abs(), valid)
+    return base.masked_mean((self.infer(context) - target).abs(), valid)
 
 
 RECIPES = {
@@ -48,11 +50,11 @@ RECIPES = {
     "one-step-choice": {"free_running": False},
 }
 PATCHES = {
-    "absolute-loss": mock.patch.object(policy.Policy, "loss", absolute_loss),
+    "absolute-loss": mock.patch.object(base.Policy, "loss", absolute_loss),
     "single-frames": mock.patch.object(PolicyConfig, "span", 1),
-    "no-average": mock.patch.object(learner, "AVERAGE_OVER", 1),
-    "no-look-ahead": mock.patch.object(learner, "LOOK_AHEAD", 0),
-    "no-overlap": mock.patch.object(learner, "SMALL", 0),
+    "no-average": mock.patch.object(trainer, "AVERAGE_OVER", 1),
+    "no-look-ahead": mock.patch.object(trainer, "LOOK_AHEAD", 0),
+    "no-overlap": mock.patch.object(trainer, "SMALL", 0),
 }
 
 
@@ -103,7 +105,7 @@ def simulated_figures(model: Path) -> dict:
 
 def recorded_figures(model: Path) -> dict:
     predictor, everything = ActionPredictorInference(model), load_episodes(data)
-    held, stats = held_out(everything, predictor.card), predictor.card.actions
+    held, stats = held_out(everything, predictor.metadata), predictor.metadata.actions
     errors = column_errors(replay(predictor, held, None))
     figures = {"free-running": errors["free_running"], "mean action": errors["mean"]}
     if options.plain:
@@ -138,7 +140,7 @@ if __name__ == "__main__":
     arguments.add_argument("--plain", type=int, metavar="EPOCHS", help="train the plain recipe too, for a folder")
     arguments.add_argument("--int8", action="store_true", help="race the int8 export too")
     options, rest = arguments.parse_known_args()
-    flags, data, measure = cli.parse("train", rest), options.work / options.task, simulated_figures
+    flags, data, measure = parse("train", rest), options.work / options.task, simulated_figures
     options.work.mkdir(parents=True, exist_ok=True)
     torch.set_num_threads(options.threads)
     if options.task == "racing":

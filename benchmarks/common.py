@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from actpred import checkpoint
+from actpred.policies import checkpoint
 
 
 def parser(description: str | None) -> argparse.ArgumentParser:

@@ -16,9 +16,9 @@ import torch
 from common import epoch_seconds, interleaved, parser, scene, seconds, write_episodes, yardstick
 from PIL import Image
 
-from actpred import checkpoint
 from actpred.dataset import DataRecorder
 from actpred.export import export
+from actpred.policies import checkpoint
 from actpred.predict import ActionPredictorInference
 from actpred.train import train
 

@@ -11,7 +11,7 @@ settings.load_profile("quick")
 
 from helpers import SMALL, write_dots  # noqa: E402
 
-from actpred.cli import main  # noqa: E402
+from actpred.cli.main import main  # noqa: E402
 from actpred.export import export  # noqa: E402
 from actpred.train import train  # noqa: E402
 

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from helpers import ROOT, dot
 
-from actpred import checkpoint
-from actpred.episodes import load_episodes
+from actpred.data.episodes import load_episodes
+from actpred.policies import checkpoint
 from actpred.predict import ActionPredictorInference
 from actpred.train import train
 
@@ -27,7 +27,7 @@ def unpacked(tmp_path):
 @pytest.mark.parametrize("model", ANSWERS)
 def test_a_stored_model_gives_its_old_answers(model):
     predictor = ActionPredictorInference(model)
-    predictor.reset("go left" if predictor.card.text else None)
+    predictor.reset("go left" if predictor.metadata.text else None)
     assert (predictor.columns, predictor.rate) == (["angle", "speed", "fixed"], pytest.approx(10))
     np.testing.assert_allclose([predictor.step(dot(x, 1 - x)) for x in (0.2, 0.5, 0.8)], ANSWERS[model], atol=1e-3)
 

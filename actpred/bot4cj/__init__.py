@@ -1,0 +1,1 @@
+"""The .mt script format of bot4cj robots."""

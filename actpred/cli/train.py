@@ -1,0 +1,23 @@
+"""The train command."""
+
+from pathlib import Path
+from typing import Any
+
+from actpred.config import POLICIES, TrainOptions
+from actpred.training.settings import Settings
+from actpred.utils.console import command_line
+
+OPTIONS = {"training": TrainOptions} | {f"--policy {name}": spec.config for name, spec in POLICIES.items()}
+
+
+def run(given: dict[str, Any]) -> None:
+    """Train, then print the verdict and the next command."""
+    Settings.check_early(TrainOptions, given)
+    from actpred.train import train
+
+    if best := train(**given):
+        from actpred.evaluation.offline import after_training
+        from actpred.policies.checkpoint import read
+
+        print(after_training(best, Path(read(best)[0].training["options"]["data_dir"])))
+        print(f"Next: {command_line('export', '--model', best, '--output', 'model.onnx')}")

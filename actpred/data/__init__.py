@@ -1,0 +1,1 @@
+"""Episodes: reading, writing, checking and splitting them."""

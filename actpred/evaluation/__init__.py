@@ -1,0 +1,1 @@
+"""Will it work? Measures, the verdict and the reports."""

@@ -1,0 +1,1 @@
+"""The networks' shared parts, ACT, the VLA and the .pt file. The default policy is in `actpred.model`."""

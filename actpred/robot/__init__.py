@@ -1,0 +1,1 @@
+"""The hardware side of the control loop."""

@@ -1,0 +1,63 @@
+"""A run's settings. Flags outrank a stored model's settings, which outrank presets and defaults."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from actpred.config import POLICIES, FitOptions
+from actpred.errors import ActpredError
+from actpred.utils.fields import flag
+
+if TYPE_CHECKING:  # a flag error should not wait for NumPy
+    from actpred.metadata import ModelMetadata
+
+FREE_ON_RESUME = {
+    "resume",
+    "epochs",
+    "patience",
+    "num_workers",
+    "device",
+    "checkpoint_dir",
+    "data_dir",
+    "mt_dir",
+}
+FREE_ON_FINE_TUNE = {"preset", "dropout", "normalize_actions", "kl_weight", "n_action_steps"}
+FREE_ON_FINE_TUNE |= {"use_temporal_ensembling", "temporal_ensembling_coeff"}
+
+
+class Settings:
+    def __init__(
+        self,
+        kind: type[FitOptions],
+        given: dict[str, Any],
+        earlier: "ModelMetadata | None" = None,
+        source: Path | None = None,
+    ):
+        resume, stored = given.get("resume"), {}
+        if earlier:
+            stored = {"policy": earlier.policy, **earlier.config.to_dict()}
+            options = earlier.training["options"]
+            stored |= options if resume else {"preset": options.get("preset", "full")}
+        values = stored | given
+        self.policy: str = values.get("policy", "default")
+        kind.pick(values)  # refuses an unknown policy
+        presets, preset = POLICIES[self.policy].presets, values.get("preset", "full")
+        if preset not in presets:
+            raise ActpredError(f"--preset {preset} does not apply to --policy {self.policy}, which is small already")
+        self.values = presets[preset] | values
+        self.options, self.config = kind.pick(self.values), POLICIES[self.policy].config.pick(self.values)
+
+        chosen = self.options.to_dict() | self.config.to_dict()
+        if odd := given.keys() - chosen.keys():
+            raise ActpredError(f"{flag(min(odd))} does not apply to --policy {self.policy}")
+        for name, reason in self.config.unused().items():
+            if name in given:
+                raise ActpredError(f"{flag(name)} has no effect {reason}")
+        for name in sorted(stored.keys() & given.keys() - (FREE_ON_RESUME if resume else FREE_ON_FINE_TUNE)):
+            if chosen[name] != stored[name]:
+                raise ActpredError(f"{source} was made with {flag(name)} {stored[name]}; leave that flag out")
+
+    @classmethod
+    def check_early(cls, kind: type[FitOptions], given: dict[str, Any]) -> None:
+        """Before torch loads, unless a stored model has a say."""
+        if not given.keys() & {"resume", "init_from"}:
+            cls(kind, given)

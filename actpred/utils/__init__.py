@@ -1,0 +1,1 @@
+"""Plumbing: files, the console, arrays and option fields."""

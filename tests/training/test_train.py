@@ -1,0 +1,126 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from helpers import ENVIRONMENT, SMALL, action_for, dot, write_dots
+
+from actpred.cli.demo import GAITS
+from actpred.config import DefaultConfig
+from actpred.exporting.samples import invented
+from actpred.metadata import ModelMetadata, Stats
+from actpred.policies import checkpoint
+from actpred.predict import ActionPredictorInference
+from actpred.pretrain import pretrain
+from actpred.sim.walker import gait
+from actpred.train import train
+from actpred.training.finetune import inherit
+from actpred.training.trainer import Trainer
+
+
+@pytest.fixture
+def quick(tmp_path):
+    write_dots(tmp_path / "data")
+    return lambda folder, **more: train(checkpoint_dir=folder, **{"epochs": 4} | SMALL | more)
+
+
+def same(one, other):
+    first, second = (checkpoint.read(Path(path))[1]["weights"] for path in (one, other))
+    return all(torch.equal(first[name], second[name]) for name in first)
+
+
+def test_it_learns_from_the_picture(pt):
+    predictor = ActionPredictorInference(pt)
+    for x, y in np.random.default_rng(1).uniform(0.2, 0.8, (10, 2)):
+        assert (abs(predictor.step(dot(x, y)) - action_for(x, y)) <= [15, 0.2, 0]).all()
+
+
+def test_the_default_model_is_small():
+    metadata = ModelMetadata("default", DefaultConfig(), Stats.of(np.zeros((1, 18))), [], ["main"])
+    assert sum(weight.numel() for weight in checkpoint.build(metadata).parameters()) <= 500_000
+
+
+def test_the_seed_decides_and_the_earlier_model_is_kept(quick):
+    assert same(quick("a"), quick("b"))
+    assert not same(quick("a", seed=1), "b/best_inference.pt")
+    assert same("a/best_inference.1.pt", "b/best_inference.pt")
+
+
+def test_resuming_gives_the_uninterrupted_result(quick, monkeypatch):
+    update = Trainer.update
+
+    def interrupted(trainer, twin, backward, progress):
+        if progress > 0.6:
+            raise KeyboardInterrupt
+        return update(trainer, twin, backward, progress)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Trainer, "update", interrupted)
+        quick("cut")
+    assert len(checkpoint.read(Path("cut/last.pt"))[0].training["curves"]) < 4
+    assert same(train(checkpoint_dir="cut", resume=True), quick("whole"))
+    assert same("cut/last.pt", "whole/last.pt")
+
+
+def test_a_full_disk_leaves_the_checkpoints_intact(quick, monkeypatch):
+    def full(_):
+        raise OSError(28, "No space left on device")
+
+    quick("a")
+    before = {path: path.read_bytes() for path in Path("a").iterdir()}
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(OSError, match="No space"):
+        quick("a", resume=True, epochs=6)
+    assert {path: path.read_bytes() for path in Path("a").iterdir()} == before
+
+
+def test_training_stops_early(quick):
+    log = checkpoint.read(quick("a", epochs=60, patience=2, lr=0.02))[0].training
+    assert len(log["curves"]) == log["best_epoch"] + 2 < 60
+
+
+def test_two_processes_train_one_model(data):
+    launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--standalone"]
+    words = ["--local-addr=127.0.0.1", "-m", "actpred", "train", "--data-dir", data, "--device", "cpu", "--epochs", "6"]
+    words += ["--image-size", "32", "--attn-dim", "32", "--lr", "0.003"]
+    ended = subprocess.run(launcher + words, env=ENVIRONMENT, capture_output=True, text=True)
+    assert ended.returncode == 0, ended.stderr
+    assert ended.stdout.count("Verdict: looks good") == 1
+    assert sorted(os.listdir("checkpoints")) == ["best_inference.pt", "last.pt", "report.html"]
+
+
+def test_pretraining_learns_the_gait_and_ignores_images():
+    best = pretrain(mt_dir=GAITS, epochs=80, patience=80, noise_std=1, lr=0.003, **SMALL)
+    predictor, history = ActionPredictorInference(best), [gait(step, 0) for step in range(5)]
+    left, right = (predictor.predict([dot(x, 0.5)] * 3, history) for x in (0.1, 0.9))
+    assert np.array_equal(left, right)
+    assert abs(left - gait(5, 0)).max() < 10
+    assert all(
+        (value == 1).all() for name, value in checkpoint.read(best)[1]["weights"].items() if "running_var" in name
+    )
+
+
+@pytest.mark.parametrize("normalize", [True, False])
+def test_fine_tuning_starts_from_the_same_behaviour(pt, normalize):
+    old, metadata = checkpoint.load(pt), checkpoint.read(pt)[0]
+    metadata.config.normalize_actions = normalize
+    metadata.actions.mean[:2] += metadata.actions.std[:2]
+    metadata.actions.std *= 1.5
+    new, sample = checkpoint.build(metadata), invented(metadata, 4)
+    inherit(new, old)
+    assert torch.allclose(new(**sample), old(**sample), atol=1e-3)
+
+
+def test_fine_tuning_keeps_the_architecture(pt, data, refused):
+    assert "--attn-dim 32" in refused("train", "--data-dir", data, "--init-from", pt, "--attn-dim", 64)
+    assert checkpoint.read(train(data_dir=data, init_from=pt, epochs=1))[0].training["curves"][0]["one_step"] < 0.2
+
+
+def test_more_processes_than_gpus_are_refused(data, refused, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setenv("LOCAL_RANK", "1")
+    assert "--nproc-per-node 1" in refused("train", "--data-dir", data)

@@ -1,6 +1,5 @@
 """The inspect command, for episodes and for models."""
 
-import json
 from pathlib import Path
 from typing import Any
 
@@ -10,15 +9,14 @@ from actpred.config import TrainOptions
 from actpred.data import checks
 from actpred.data.episodes import Episode, column_names, rate_of
 from actpred.errors import ActpredError
+from actpred.evaluation.describe import describe_model, ranges
 from actpred.evaluation.options import InspectOptions
 from actpred.evaluation.verdict import MIN_TRAINED
 from actpred.images import decode, shrunk
 from actpred.metadata import Stats
-from actpred.predict import open_backend
 from actpred.runtime.backend import MANIFEST
 from actpred.utils.arrays import plain
 from actpred.utils.console import counted, table
-from actpred.utils.fields import flag
 
 SAMPLES, LISTED = 12, 30  # frames on the page; faults in the terminal
 BLOCKING = {"unreadable episode", "wrong width", "corrupt frames"}
@@ -33,35 +31,7 @@ def inspect_path(options: InspectOptions) -> tuple[dict[str, Any], str]:
         return _episodes(path, options.report or Path("inspect.html"))
     if options.report:
         raise ActpredError("--report is for episodes; eval writes the page about a model")
-    return _model(path)
-
-
-def _ranges(names: list[str], stats: Stats) -> tuple[list[str], list[tuple]]:
-    rows = zip(names, stats.low, stats.high, stats.mean, stats.std, strict=True)
-    return ["column", "min", "max", "mean", "std"], list(rows)
-
-
-def _model(path: Path) -> tuple[dict[str, Any], str]:
-    backend = open_backend(path, 1)
-    metadata, config, log = backend.metadata, backend.metadata.config, backend.metadata.training
-    backend.close()
-    takes = [f"{config.frame_len} frames from {', '.join(metadata.cameras)}, resized to {config.image_size}"]
-    takes += [f"{config.history_len} past actions"] if config.history_len else []
-    takes += [f"a state of {len(metadata.states.mean)} values"] if metadata.states else []
-    takes += ["an instruction"] if metadata.text else []
-    best = log["curves"][log["best_epoch"] - 1]
-    lines = [
-        f"{path}: {metadata.policy} policy, {log['parameters']:,} parameters",
-        f"Takes: {'; '.join(takes)}",
-        f"Gives: {config.chunk} x {config.action_dim} action values, within the ranges below",
-        f"Rate: {f'{metadata.rate:.4g} Hz' if metadata.rate else 'unknown'}",
-        f"Trained on {log['steps']:,} steps" + (" of scripts, so it ignores images" if log["blind"] else ""),
-        f"Kept epoch {log['best_epoch']} of {len(log['curves'])}: held-out error {best['one_step']:.3f} one step "
-        f"ahead, {best['free_running']:.3f} free-running, in standard deviations",
-        "Settings: " + ", ".join(f"{flag(k)[2:]} {v}" for k, v in (config.to_dict() | log["options"]).items()),
-    ]
-    facts = json.loads(metadata.to_json()) | {"text": bool(metadata.text)}
-    return facts, "\n".join([*lines, "", table(*_ranges(metadata.columns, metadata.actions))])
+    return describe_model(path)
 
 
 def _verdict(found: list[checks.Fault], steps: int, stats: Stats) -> str:
@@ -117,7 +87,7 @@ def _episodes(root: Path, report: Path) -> tuple[dict[str, Any], str]:
     page = Page(f"Episodes in {root.resolve().name}")
     page.notes([verdict, *lines], verdict.startswith("Worth"))
     page.section("Contents", summary)
-    page.table(*_ranges(names, stats))
+    page.table(*ranges(names, stats))
     page.section("Sample frames")
     page.gallery(_samples(episodes))
     page.section("Actions", "The first steps, then the spread of all values.")
@@ -128,5 +98,5 @@ def _episodes(root: Path, report: Path) -> tuple[dict[str, Any], str]:
     facts |= {"min": plain(stats.low), "max": plain(stats.high), "constant_columns": constant, "repeats": repeats}
     facts |= {"faults": [fault._asdict() for fault in found], "verdict": verdict, "report": str(report)}
     more = [f"and {len(lines) - LISTED} more, on the page"] if lines[LISTED:] else []
-    text = [summary, "", table(*_ranges(names, stats)), "", verdict, *lines[:LISTED], *more, f"Report: {report}"]
+    text = [summary, "", table(*ranges(names, stats)), "", verdict, *lines[:LISTED], *more, f"Report: {report}"]
     return facts, "\n".join(text)

@@ -34,24 +34,59 @@ class Episode:
     column_kinds: list[str] | None = None  # "speed" or "position", from kinds.txt
     by_policy: np.ndarray | None = None  # (steps,) true where a policy drove and not a person, from by_policy.npy
     start: int = 0  # row of the folder's actions.npy at which this run begins
+    offsets: np.ndarray | None = None  # each step's row less `start`, once steps have been skipped or repeated
 
     def __len__(self) -> int:
         return len(self.actions)
 
-    def cut(self, start: int, stop: int) -> "Episode":
+    @property
+    def rows(self) -> np.ndarray:
+        """Each step's row in the folder's actions.npy. They never decrease."""
+        return self.start + (np.arange(len(self)) if self.offsets is None else self.offsets)
+
+    def take(self, steps: np.ndarray) -> "Episode":
+        """These steps, joined into one run."""
+        rows, indices = self.rows[steps], steps.tolist()
+        start = int(rows[0]) if len(rows) else self.start
         return dataclasses.replace(
             self,
-            actions=self.actions[start:stop],
-            frames={camera: paths[start:stop] for camera, paths in self.frames.items()},
-            states=None if self.states is None else self.states[start:stop],
-            timestamps=None if self.timestamps is None else self.timestamps[start:stop],
-            by_policy=None if self.by_policy is None else self.by_policy[start:stop],
-            start=self.start + start,
+            actions=self.actions[steps],
+            frames={camera: [paths[index] for index in indices] for camera, paths in self.frames.items()},
+            states=None if self.states is None else self.states[steps],
+            timestamps=None if self.timestamps is None else self.timestamps[steps],
+            by_policy=None if self.by_policy is None else self.by_policy[steps],
+            start=start,
+            offsets=None if (np.diff(rows) == 1).all() else rows - start,
         )
+
+    def cut(self, start: int, stop: int) -> "Episode":
+        """The steps from `start` up to `stop`."""
+        return self.take(np.arange(len(self))[start:stop])
+
+    def between(self, first_row: int, stop_row: float = np.inf) -> "Episode":
+        """The steps that come from the rows from `first_row` up to `stop_row`."""
+        return self.cut(*np.searchsorted(self.rows, [first_row, stop_row]))
 
 
 def camera_folder(camera: str) -> str:
+    """The name of the folder that holds a camera's frames."""
     return "images" if camera == MAIN else f"images_{camera}"
+
+
+def by_layout(episodes: Sequence[Episode]) -> list[list[int]]:
+    """The episodes' indices, in groups whose columns and cameras can be compared."""
+    groups: dict[tuple, list[int]] = {}
+    for index, e in enumerate(episodes):
+        widths = e.actions.shape[1], None if e.states is None else e.states.shape[1]
+        groups.setdefault((widths, tuple(e.columns or ()), tuple(e.frames)), []).append(index)
+    return list(groups.values())
+
+
+def declared(episodes: Sequence[Episode], kind: str) -> np.ndarray:
+    """Which action columns the episodes' kinds.txt says are of this kind."""
+    width = episodes[0].actions.shape[1]
+    kinds = next((e.column_kinds for e in episodes if len(e.column_kinds or ()) == width), None)
+    return np.array(kinds or [""] * width) == kind
 
 
 def rate_of(clocks: Iterable[np.ndarray | None]) -> float | None:
@@ -69,6 +104,7 @@ def column_names(episodes: Sequence[Episode]) -> list[str]:
 
 
 def episode_folders(root: Path) -> list[Path]:
+    """The episode folders in `root`, which may itself be one."""
     if not root.is_dir():
         raise ActpredError(f"{root} is not a folder; point --data-dir at your episodes")
     folders = [root, *(root / name for name in listing(root, ""))]
@@ -82,6 +118,7 @@ def episode_folders(root: Path) -> list[Path]:
 
 
 def load_episodes(root: Path) -> list[Episode]:
+    """Every run of steps in a data folder."""
     episodes = [episode for folder in episode_folders(root) for episode in read_folder(folder)]
     if not episodes:
         raise ActpredError(f"{root} holds no step that has both a frame and an action")
@@ -89,6 +126,7 @@ def load_episodes(root: Path) -> list[Episode]:
 
 
 def read_folder(folder: Path, warn: Callable[[str], None] = warn) -> list[Episode]:
+    """The runs of steps in one episode folder."""
     names = sorted(p.name for p in folder.iterdir() if re.fullmatch("images(_.+)?", p.name) and p.is_dir())
     files = {name[len("images_") :] or MAIN: listing(folder / name, SUFFIXES) for name in names}
     actions = _numbers(folder / "actions.npy")
@@ -113,7 +151,9 @@ def read_folder(folder: Path, warn: Callable[[str], None] = warn) -> list[Episod
     columns = [line.strip() for line in _text(folder / "columns.txt").splitlines() if line.strip()]
     if columns and len(columns) != actions.shape[1]:
         raise ActpredError(f"{folder}/columns.txt names {len(columns)} columns, not {actions.shape[1]}")
-    by_policy = _numbers(folder / "by_policy.npy")
+    by_policy = np.zeros(len(actions), bool)
+    if (flags := _numbers(folder / "by_policy.npy")) is not None:  # a crash can leave it a row short or long
+        by_policy[: len(flags)] = flags[: len(actions), 0] > 0
     last_frame = Path(next(iter(frames.values()))[spans[-1][1] - 1]).read_bytes()
     whole = Episode(
         name=str(folder),
@@ -125,7 +165,7 @@ def read_folder(folder: Path, warn: Callable[[str], None] = warn) -> list[Episod
         instruction=instruction or None,
         columns=columns or None,
         column_kinds=_text(folder / "kinds.txt").split() or None,
-        by_policy=None if by_policy is None else by_policy[:, 0] > 0,
+        by_policy=None if flags is None else by_policy,
     )
     return [whole.cut(start, stop) for start, stop in spans]
 

@@ -11,7 +11,8 @@ from actpred.errors import ActpredError
 
 def runs(flags: Iterable[bool] | np.ndarray) -> list[tuple[int, int]]:
     """(start, stop) of each stretch of true values."""
-    edges = np.flatnonzero(np.diff(np.r_[False, np.fromiter(flags, bool), False])).tolist()
+    array = flags.astype(bool) if isinstance(flags, np.ndarray) else np.fromiter(flags, bool)
+    edges = np.flatnonzero(np.diff(array, prepend=False, append=False)).tolist()
     return list(zip(edges[::2], edges[1::2], strict=True))
 
 
@@ -45,6 +46,7 @@ def parse_rows(text: str, shape: tuple[int, int], flag: str) -> np.ndarray:
 
 
 def parse_row(text: str | None, width: int, flag: str) -> np.ndarray | None:
+    """One step's values, if the flag was given."""
     return None if text is None else parse_rows(text, (1, width), flag)[0]
 
 
@@ -54,4 +56,5 @@ def plain(values: np.ndarray) -> list[float]:
 
 
 def spaced(values: np.ndarray) -> str:
+    """Values separated by spaces, without exponents."""
     return " ".join(np.format_float_positional(value + 0, trim="-") for value in values)

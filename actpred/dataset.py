@@ -2,10 +2,11 @@
 
 import os
 import re
+import shutil
 import time
 from collections import deque
 from collections.abc import Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import Self
 
@@ -31,13 +32,16 @@ class DataRecorder:
         *,
         instruction: str | None = None,
         columns: Sequence[str] | None = None,
+        kinds: Sequence[str] | None = None,
         bgr: bool = False,
     ):
         self.data_dir = Path(data_dir).expanduser().absolute()
-        self.action_dim = action_dim or len(columns or ()) or None
+        self.action_dim = action_dim or len(columns or kinds or ()) or None
         if columns and len(columns) != self.action_dim:
             raise ActpredError(f"{len(columns)} column names were given for action_dim={action_dim}")
-        self.instruction, self.columns, self.bgr = instruction, columns, bgr
+        if kinds and (len(kinds) != self.action_dim or not set(kinds) <= {"speed", "position"}):
+            raise ActpredError(f'kinds must be "speed" or "position" for each of the {self.action_dim} columns')
+        self.instruction, self.columns, self.kinds, self.bgr = instruction, columns, kinds, bgr
         self._thread = ThreadPoolExecutor(1)  # joined at exit, so a forgotten flush() loses nothing
         self._waiting: deque[Future] = deque()
         self._writer: EpisodeWriter | None = None
@@ -48,6 +52,8 @@ class DataRecorder:
         action: ArrayLike,
         state: ArrayLike | None = None,
         timestamp: float | None = None,
+        *,
+        by_policy: bool = False,
     ) -> None:
         """Add one step: what the camera saw (several as {name: image}) and the action taken on seeing it."""
         now = time.perf_counter() if timestamp is None else timestamp
@@ -60,14 +66,14 @@ class DataRecorder:
         if self._writer is None:
             if not frames or not all(re.fullmatch(r"[\w.-]+", name) for name in frames):
                 raise ActpredError(f"camera names may hold letters, digits, '_', '.' and '-': {layout[0]}")
-            self._writer = EpisodeWriter(new_episode(self.data_dir), self.instruction, self.columns)
+            self._writer = EpisodeWriter(new_episode(self.data_dir), self.instruction, self.columns, self.kinds)
             self.action_dim, self._layout, self._began, self._count = len(action), layout, now, 0
         elif layout != self._layout:
             raise ActpredError(f"the episode has (cameras, state size) {self._layout}, this step {layout}")
         while self._waiting and (self._waiting[0].done() or len(self._waiting) >= MAX_WAITING):
             self._waiting[0].result()  # a failed write is raised here, and again until flush()
             self._waiting.popleft()
-        job = self._writer, self._count, frames, action, state, now - self._began
+        job = self._writer, self._count, frames, action, state, now - self._began, by_policy
         self._waiting.append(self._thread.submit(self._write, *job))
         self._count += 1
 
@@ -79,10 +85,11 @@ class DataRecorder:
         action: np.ndarray,
         state: np.ndarray | None,
         timestamp: float,
+        by_policy: bool,
     ) -> None:
         if step == writer.steps:  # after a failed step the later ones would close up the gap
             encoded = {name: jpeg(to_rgb(pixels, self.bgr and raw)) for name, (pixels, raw) in frames.items()}
-            writer.append(encoded, action, state, timestamp)
+            writer.append(encoded, action, state, timestamp, by_policy)
 
     def flush(self) -> Path | None:
         """End the episode and return its folder. The next `record` starts another."""
@@ -90,6 +97,13 @@ class DataRecorder:
         for job in waiting:
             job.result()
         return writer.folder if writer else None
+
+    def discard(self) -> None:
+        """End the episode and delete it. Episodes that `flush` has ended are never touched."""
+        writer, waiting, self._writer, self._waiting = self._writer, self._waiting, None, deque()
+        wait(waiting)
+        if writer:
+            shutil.rmtree(writer.folder)
 
     def __enter__(self) -> Self:
         return self

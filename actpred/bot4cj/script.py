@@ -2,15 +2,12 @@
 
 import functools
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
-from actpred.bot4cj.expression import MAX_DEPTH, NUMBER, evaluate
-from actpred.errors import ActpredError
+from actpred.bot4cj.blocks import Block, Cell, ScriptError, read_text, split_blocks
+from actpred.bot4cj.expression import NUMBER, evaluate
 
 SERVOS, DELAY = 10, 11
 HEADER = [*(f"s{n}.A" for n in range(1, SERVOS + 1)), "spk.F", "spk.delay"]
@@ -18,85 +15,10 @@ COLUMNS = [*HEADER, *(f"reserved{n}" for n in range(1, 7))]
 SLOTS = {name: index for index, name in enumerate(HEADER)}
 SHORT = {"angle": "A", "frequency": "F"}
 UNDOTTED = {name.partition(".")[0]: name for name in HEADER[:DELAY]} | {"delay": "spk.delay"}
-NESTING = {"if", "elif", "else", "while", "Reflex"}  # whatever is inside may or may not run
+KINDS = ["position"] * SERVOS + ["speed", "position"] + ["speed"] * 6  # a stop silences the speaker and moves nothing
+STANDING = np.array([45, 0, 45, 0, 45, 0, 45, 0, 90, 90] + [0] * 8, np.float32)
 
-MAX_BYTES, MAX_STEPS, MAX_CELL, MAX_VALUE = 4 * 2**20, 200_000, 1000, 1e9
-
-TOKEN = re.compile(
-    r"""(?P<skip> \#[^\n]* | @Struct\b (?s:.*?) (?: \n[ \t]*@[ \t]*(?=[\n#]|\Z) | \Z ) )
-      | @ (?P<block> \w*) (?P<argument> \( [^\n#;@]* )?
-      | ; | [^\s;#]+""",
-    re.VERBOSE,
-)
-
-
-class ScriptError(ActpredError):
-    def __init__(self, line: int, reason: str):
-        super().__init__(f"line {line}: {reason}")
-
-
-class Cell(NamedTuple):
-    text: str
-    line: int
-
-
-@dataclass
-class Block:
-    name: str
-    argument: str
-    line: int
-    conditional: bool
-    rows: list[list[Cell]] = field(default_factory=list)
-
-    def records(self) -> Iterator[list[Cell]]:
-        """The rows under the header, with each `-` replaced by the cell above."""
-        above = [Cell("0", self.line)] * len(self.rows[0])
-        for row in self.rows[1:]:
-            if len(row) != len(above):
-                raise ScriptError(row[0].line, f"the row has {len(row)} cells but the header {len(above)}")
-            above = [old if new.text == "-" else new for old, new in zip(above, row, strict=True)]
-            yield above
-
-    def pairs(self, second: str) -> Iterator[tuple[str, Cell]]:
-        header = [cell.text for cell in self.rows[0]]
-        if "name" not in header or second not in header:
-            raise ScriptError(self.line, f"@{self.name} needs the columns name and {second}")
-        return ((row[header.index("name")].text, row[header.index(second)]) for row in self.records())
-
-
-def _blocks(text: str) -> list[Block]:
-    blocks: list[Block] = []
-    stack: list[Block] = []
-    row: list[Cell] = []
-    line, position = 1, 0
-    for token in TOKEN.finditer(text):
-        line, position = line + text.count("\n", position, token.start()), token.start()
-        name = token["block"]
-        if token["skip"]:
-            continue
-        if name is None:
-            if token[0] != ";":
-                if not stack:
-                    raise ScriptError(line, f"{token[0][:20]!r} is outside any @ block")
-                if len(token[0]) > MAX_CELL:
-                    raise ScriptError(line, f"a cell is longer than {MAX_CELL} characters")
-                row.append(Cell(token[0], line))
-            elif row:
-                stack[-1].rows.append(row)
-                row = []
-            continue
-        if row:
-            break
-        if stack and (not name or stack[-1].rows or stack[-1].name not in NESTING):
-            stack.pop()  # a table also ends where the next block opens
-        if name:
-            if len(stack) >= MAX_DEPTH:
-                raise ScriptError(line, f"blocks are nested more than {MAX_DEPTH} deep")
-            blocks.append(Block(name, (token["argument"] or "").strip("() \t"), line, bool(stack)))
-            stack.append(blocks[-1])
-    if row:
-        raise ScriptError(row[0].line, "the row does not end with ';'")
-    return blocks
+MAX_STEPS, MAX_VALUE = 200_000, 1e9
 
 
 class _Reader:
@@ -155,10 +77,12 @@ class _Reader:
             if not block.conditional and reflexes.intersection(cell.text.split(".")):
                 raise ScriptError(cell.line, f"{cell.text} calls a @Reflex; it cannot be evaluated offline")
         number = functools.cache(self.number)  # a long expression repeated by `-` is evaluated once
-        for record in block.records():
+        for record in block.records(first="-"):
             # A servo that this block does not name stays where an earlier block left it.
-            row = (self.rows[-1][:SERVOS] if self.rows else [0.0] * SERVOS) + [0.0] * (len(COLUMNS) - SERVOS)
+            row = (self.rows[-1][:SERVOS] if self.rows else [np.nan] * SERVOS) + [0.0] * (len(COLUMNS) - SERVOS)
             for cell, slot in zip(record, slots, strict=True):
+                if cell.text == "-":  # there is nothing above it to repeat
+                    continue
                 if moves and slot is not None:
                     row[slot] = number(cell)
                 elif cell.text.startswith("&"):  # a typo for $, which the robot would refuse in any column
@@ -171,11 +95,9 @@ class _Reader:
                 raise ScriptError(block.line, f"the script has more than {MAX_STEPS:,} rows")
 
 
-def parse(text: str) -> np.ndarray:
-    """(rows, 18) actions of every unconditional @Action block that moves a servo."""
-    if "\0" in text:
-        raise ScriptError(1, "this is not UTF-8 text; save it as UTF-8")
-    blocks, reader = _blocks(text), _Reader()
+def commands(text: str) -> np.ndarray:
+    """(rows, 18) from every unconditional @Action block that moves a servo. A servo is NaN until it is commanded."""
+    blocks, reader = split_blocks(text), _Reader()
     reflexes = {block.argument for block in blocks if block.name == "Reflex"}
     for block in blocks:
         if block.name in ("Include", "Merge"):
@@ -187,7 +109,7 @@ def parse(text: str) -> np.ndarray:
             reader.define(block)
         elif block.name == "Action" and block.rows:
             reader.play(block, reflexes)
-    if reader.rows:
+    if reader.rows and not np.isnan(reader.rows[-1][:SERVOS]).all():
         return np.array(reader.rows, np.float32)
     actions = [block for block in blocks if block.name == "Action"]
     if not actions:
@@ -197,10 +119,21 @@ def parse(text: str) -> np.ndarray:
     raise ScriptError(actions[0].line, "not motion: no row drives a servo s1 to s10")
 
 
+def parse(text: str) -> np.ndarray:
+    """(rows, 18) finite actions. A servo starts at its first commanded angle, or stands if it has none."""
+    rows = commands(text)
+    first = rows[np.isnan(rows).argmin(0), np.arange(len(COLUMNS))]
+    return np.where(np.isnan(rows), np.where(np.isnan(first), STANDING, first), rows)
+
+
 def read(path: Path) -> np.ndarray:
-    if path.stat().st_size > MAX_BYTES:
-        raise ScriptError(1, f"the file is larger than {MAX_BYTES // 2**20} MiB")
-    return parse(path.read_text("utf-8-sig", "replace"))  # other encodings differ only in the comments
+    """`parse` for a file."""
+    return parse(read_text(path))
+
+
+def driven(path: Path) -> list[bool]:
+    """For each of the 18 columns, false if it is a servo to which the script never gives an angle."""
+    return (~np.isnan(commands(read_text(path))[-1])).tolist()
 
 
 def interpolate(rows: np.ndarray, step_ms: float) -> np.ndarray:

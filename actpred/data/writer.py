@@ -12,6 +12,7 @@ from actpred.utils.files import new_folder, write_whole
 
 
 def new_episode(root: Path) -> Path:
+    """Create the folder after the highest-numbered episode."""
     taken = (re.fullmatch(r"episode_(\d+)", path.name) for path in root.glob("episode_*"))
     return new_folder(root, "episode_{:03d}", 1 + max((int(match[1]) for match in taken if match), default=0))
 
@@ -33,13 +34,21 @@ def _append_row(path: Path, row: np.ndarray, index: int) -> None:
 class EpisodeWriter:
     """Appends steps to one folder. The action goes last: a step exists once its action does."""
 
-    def __init__(self, folder: Path, instruction: str | None = None, columns: Sequence[str] | None = None):
+    def __init__(
+        self,
+        folder: Path,
+        instruction: str | None = None,
+        columns: Sequence[str] | None = None,
+        kinds: Sequence[str] | None = None,
+    ):
         self.folder, self.steps = folder, 0
-        for name, text in {"instruction.txt": instruction, "columns.txt": "\n".join(columns or ())}.items():
+        texts = {"instruction": instruction, "columns": "\n".join(columns or ()), "kinds": "\n".join(kinds or ())}
+        for name, text in texts.items():
             if text:
-                (folder / name).write_text(text + "\n", "utf-8")
+                (folder / f"{name}.txt").write_text(text + "\n", "utf-8")
 
     def frame(self, camera: str, step: int, data: bytes) -> None:
+        """Store one JPEG or PNG file."""
         images = self.folder / camera_folder(camera)
         if not step:
             images.mkdir()
@@ -52,11 +61,14 @@ class EpisodeWriter:
         action: np.ndarray,
         state: np.ndarray | None = None,
         timestamp: float | None = None,
+        by_policy: bool = False,
     ) -> None:
+        """Store one whole step."""
         for camera, data in frames.items():
             self.frame(camera, self.steps, data)
         clock = None if timestamp is None else np.array(timestamp, np.float64)
-        for name, row in {"timestamps": clock, "states": state, "actions": action}.items():
+        rows = {"timestamps": clock, "states": state, "by_policy": np.array(by_policy, np.uint8), "actions": action}
+        for name, row in rows.items():
             if row is not None:
                 _append_row(self.folder / f"{name}.npy", row, self.steps)
         self.steps += 1

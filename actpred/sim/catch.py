@@ -13,7 +13,7 @@ class Catch(gym.Env):
     """The action is the paddle's speed, -1 to 1. Each catch earns 1."""
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": 10}
-    columns = ["speed"]
+    columns, column_kinds = ["speed"], ["speed"]
 
     def __init__(self, render_mode: str = "rgb_array"):
         self.render_mode = render_mode
@@ -25,12 +25,14 @@ class Catch(gym.Env):
         self.paddle = 0.5
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict]:
+        """Start with the first ball."""
         super().reset(seed=seed)
         self.steps = 0
         self._throw()
         return self.render(), {}
 
     def step(self, action: np.ndarray) -> tuple[Any, float, bool, bool, dict]:
+        """Move the paddle and let the ball fall."""
         self.paddle += SPEED * float(np.clip(action[0], -1, 1))
         self.steps += 1
         caught = False
@@ -40,6 +42,7 @@ class Catch(gym.Env):
         return self.render(), float(caught), self.steps == FALL * BALLS, False, {}
 
     def render(self) -> Any:
+        """The camera's picture."""
         y, x = (np.mgrid[:SIDE, :SIDE] + 0.5) / SIDE
         fallen = self.steps % FALL / FALL
         away = np.hypot(x - self.origin - fallen * (self.landing - self.origin), y - 0.08 - 0.84 * fallen)

@@ -33,6 +33,7 @@ class Rollout:
 
 
 def make(name: str) -> Any:
+    """A built-in environment, or any of Gymnasium's with continuous actions."""
     try:
         env = gym.make(BUILT_IN.get(name, name), render_mode="rgb_array", disable_env_checker=True)
     except (gym.error.Error, ImportError, TypeError, ValueError) as error:
@@ -43,6 +44,7 @@ def make(name: str) -> Any:
 
 
 def play(env: Any, act: Callable[[Rollout], np.ndarray], seed: int, instruction: str | None = None) -> Rollout:
+    """One episode in which `act` chooses each action."""
     observation, info = env.reset(seed=seed, options={"instruction": instruction} if instruction else None)
     rollout = Rollout(env.render(), observation, instruction or info.get("instruction"))
     space, over = env.action_space, False
@@ -57,13 +59,15 @@ def play(env: Any, act: Callable[[Rollout], np.ndarray], seed: int, instruction:
 
 
 def teacher_of(env: Any) -> Callable[[Rollout], np.ndarray]:
+    """A built-in environment's scripted teacher, for `play`."""
     return lambda _: env.unwrapped.teacher()
 
 
 def record_teacher(name: str, data_dir: Path, seeds: Iterable[int]) -> None:
+    """Record one episode of the teacher for each seed."""
     env = make(name)
     env.unwrapped.shuffle = True
-    recorder = DataRecorder(data_dir, columns=env.unwrapped.columns)
+    recorder = DataRecorder(data_dir, columns=env.unwrapped.columns, kinds=env.unwrapped.column_kinds)
 
     def act(rollout: Rollout) -> np.ndarray:
         action, recorder.instruction = env.unwrapped.teacher(), rollout.instruction

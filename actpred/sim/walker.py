@@ -10,11 +10,11 @@ import gymnasium as gym
 import numpy as np
 from PIL import Image, ImageDraw
 
-from actpred.bot4cj.script import COLUMNS
+from actpred.bot4cj.script import COLUMNS, DELAY, KINDS, STANDING
 from actpred.errors import ActpredError
 
 WIDTH, HEIGHT, HALF_VIEW = 96, 72, 0.8  # pixels, pixels, radians
-STAND = np.array([45, 0, 45, 0, 45, 0, 45, 0, 90, 90, 0, 50] + [0] * 6, np.float32)
+STAND = np.where(np.arange(len(COLUMNS)) == DELAY, np.float32(50), STANDING)
 SWING = np.array([-15, 0, 15, 30, 15, 0, -15, -30])  # a hip over one cycle, degrees
 LIFT = np.array([25, 40, 35, 20, 0, 0, 0, 0])  # its knee
 # Legs are right back, left back, left front, right front; diagonal pairs move together.
@@ -52,7 +52,7 @@ class Walker(gym.Env):
     """Reach the ball. With several `targets`, only the instruction says which; another ends the episode."""
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": 20}
-    columns = COLUMNS
+    columns, column_kinds = COLUMNS, KINDS
     shuffle = False
 
     def __init__(self, render_mode: str = "rgb_array", targets: int = 1):
@@ -66,6 +66,7 @@ class Walker(gym.Env):
         return self.np_random.uniform(1.4, 2.1, self.targets) * np.exp(1j * bearings)
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict]:
+        """Stand in a new scene. `options` may hold an instruction."""
         super().reset(seed=seed)
         random = self.np_random
         self.pose, self.steps = STAND.copy(), 0
@@ -88,6 +89,7 @@ class Walker(gym.Env):
         return self.render(), {"instruction": instruction}
 
     def step(self, action: np.ndarray) -> tuple[Any, float, bool, bool, dict]:
+        """Move the legs, and the body as far as they push it."""
         grounded = action[1:8:2] < 10
         push = np.clip(self.pose[0:8:2] - action[0:8:2], -30, 30) * grounded
         left, right = (push[side].sum() / max(1, grounded[side].sum()) for side in (IS_LEFT, ~IS_LEFT))
@@ -101,6 +103,7 @@ class Walker(gym.Env):
         return self.render(), float(success), bool(touched.any()), False, {"is_success": success}
 
     def render(self) -> Any:
+        """The camera's picture."""
         image = Image.new("RGB", (2 * WIDTH, 2 * HEIGHT), (190, 205, 220))  # drawn large for smooth edges
         draw = ImageDraw.Draw(image)
         for x in WIDTH * (1 - np.angle(self.hills) / HALF_VIEW):

@@ -17,7 +17,7 @@ tables = st.lists(st.lists(st.integers(-500, 500), min_size=12, max_size=12), mi
 @given(tables, st.permutations(range(12)), st.sampled_from([" ", "\t", "\n", " # a; @Action\n"]), st.booleans())
 def test_columns_go_by_name_whatever_the_layout(rows, order, space, closed):
     lines = [[script.HEADER[i] for i in order]]
-    for above, row in zip([[0] * 12, *rows], rows, strict=False):
+    for above, row in zip([[None] * 12, *rows], rows, strict=False):
         lines.append(["-" if row[i] == above[i] else str(row[i]) for i in order])
     text = "@Action\n" + "".join(space.join(line) + ";" for line in lines) + "\n@" * closed
     assert script.parse(text).tolist() == [row + [0] * 6 for row in rows]
@@ -57,7 +57,17 @@ def test_aliases_variables_and_several_blocks():
         @
         @Action s1 delay; $(base%7) 20; @
     """)
-    assert rows[:, [0, 2, 10, 11]].tolist() == [[0, 81, 440, 0], [5, 81, 0, 20]]
+    assert rows[:, [0, 2, 10, 11]].tolist() == [[5, 81, 440, 0], [5, 81, 0, 20]]
+
+
+def test_a_servo_is_not_sent_to_zero_for_want_of_a_command():
+    Path("a.mt").write_text("@Action s1 s2 s3 delay; 10 - - -; - 30 - 5; @ @Action s1 s2; - 40; @")
+    assert script.read(Path("a.mt"))[:, [0, 1, 2, 8, 11]].tolist() == [
+        [10, 30, 45, 90, 0],
+        [10, 30, 45, 90, 5],
+        [10, 40, 45, 90, 0],
+    ]
+    assert script.driven(Path("a.mt")) == [True] * 2 + [False] * 8 + [True] * 8
 
 
 @pytest.mark.parametrize(
@@ -71,10 +81,11 @@ def test_aliases_variables_and_several_blocks():
         ("@Action\ns1.A;\n$" + "(" * 99 + "1" + ")" * 99 + ";", "nested more than 32"),
         ("@Action s1.A; $(" + "1+" * 999 + "1);", "longer than 1000"),
         ("@if(a)\n" * 99, "nested more than 32"),
+        ("@Action s1 s2; - -;", "not motion"),
         ("@Action\nS3.value;\n1;", "not motion"),
         ("@while(a)\n@Action\ns1.A;\n1;", "conditional"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_refusals_give_the_reason(text, reason):
     with pytest.raises(script.ScriptError) as caught:

@@ -36,7 +36,7 @@ else
             $python -m pip uninstall --yes torch torchvision
         fi
     elif $python -c "import urllib.request as u; u.urlopen('$cpu_index/torch/', timeout=4)" 2>/dev/null; then
-        install --index-url $cpu_index torch torchvision || echo "Taking torch from the default index instead."
+        install --index-url $cpu_index -c requirements.txt torch torchvision || echo "Taking torch from the default index instead."
     fi
     install -r requirements.txt
 fi

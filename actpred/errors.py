@@ -15,6 +15,7 @@ def first_line(error: BaseException) -> str:
 
 
 def not_installed(error: ModuleNotFoundError) -> ActpredError:
+    """The error for a missing package, with the command that installs it."""
     package = (error.name or "").partition(".")[0]
     remedy = f"{sys.executable} -m pip install {package}"
     if package not in EXTRAS:

@@ -10,16 +10,17 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from actpred.errors import ActpredError
-from actpred.utils.fields import Size
+from actpred.utils.fields import Crop, Size
 
 SMALL = 320  # pixels; up to here the model would notice JPEG's halved colour, which live frames lack
 
 SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp")
 MAX_PIXELS = 64_000_000
-MAX_TAPS = 4
+NO_CROP = Crop()
 
 
 def jpeg(pixels: np.ndarray) -> bytes:
+    """RGB pixels as a JPEG file."""
     buffer = io.BytesIO()
     Image.fromarray(pixels).save(buffer, "JPEG", quality=95, subsampling=0 if max(pixels.shape) <= SMALL else 2)
     return buffer.getvalue()
@@ -31,6 +32,7 @@ warnings.simplefilter("ignore", Image.DecompressionBombWarning)  # our own limit
 
 
 def decode(source: str | os.PathLike | IO[bytes], name: str | None = None) -> np.ndarray:
+    """An image file as upright RGB pixels. `name` stands for a source that is no file in messages."""
     try:
         with Image.open(source, formats=("JPEG", "PNG", "BMP", "WEBP")) as image:
             if image.width * image.height > MAX_PIXELS:
@@ -67,22 +69,29 @@ def to_rgb(picture: Picture, bgr: bool = False) -> np.ndarray:
 
 
 @functools.lru_cache(64)
-def _taps(source: int, target: int, channels: int = 1) -> np.ndarray:
-    """(taps, target * channels) source positions, evenly spread over each target cell."""
-    taps = 1 if source == target else min(MAX_TAPS, max(2, -(-source // target)))
-    centres = (np.arange(target) + (np.arange(taps)[:, None] + 0.5) / taps) * source / target
-    return (centres.astype(np.intp)[..., None] * channels + np.arange(channels)).reshape(taps, -1)
+def _taps(source: int, target: int, cut: tuple[float, float], max_taps: int | None, channels: int) -> np.ndarray:
+    """(taps, target * channels) source positions, spread over each target cell so densely that none is skipped."""
+    first = int(source * cut[0] / 100)
+    length = source - int(source * cut[1] / 100) - first
+    taps = 1 if length == target else min(max_taps or length + 1, max(2, -(-length // target)))
+    centres = (np.arange(target) + (np.arange(taps)[:, None] + 0.5) / taps) * length / target
+    return ((first + centres.astype(np.intp))[..., None] * channels + np.arange(channels)).reshape(taps, -1)
 
 
-def prepare(picture: Picture, size: Size, bgr: bool = False) -> np.ndarray:
-    """A new RGB array of `size`. Each pixel is the mean of at most 4x4 samples from its cell.
+def prepare(
+    picture: Picture, size: Size, bgr: bool = False, crop: Crop = NO_CROP, max_taps: int | None = None
+) -> np.ndarray:
+    """A new RGB array of `size`, each pixel the mean of its cell of the picture.
 
-    Sampling reads only a few rows of a large frame, so 1080p costs little more than VGA.
+    With `max_taps`, only that many rows and columns of a cell are read, as format 1 models were trained.
     """
     pixels = to_rgb(picture)  # channels are swapped last, where the image is small
-    rows, columns = _taps(pixels.shape[0], size.height), _taps(pixels.shape[1], size.width, 3)
-    lines, count = np.add.reduce(pixels[rows], 0, np.uint16).reshape(size.height, -1), len(rows) * len(columns)
-    total = np.add.reduce(lines.take(columns, 1, mode="wrap"), 1, np.uint16, initial=count // 2)  # the quickest mode
+    rows = _taps(pixels.shape[0], size.height, crop[:2], max_taps, 1)
+    columns = _taps(pixels.shape[1], size.width, crop[2:], max_taps, 3)
+    count = len(rows) * len(columns)
+    lines = np.add.reduce(pixels[rows], 0, np.min_scalar_type(256 * len(rows))).reshape(size.height, -1)
+    samples = lines.take(columns, 1, mode="wrap")  # the quickest mode
+    total = np.add.reduce(samples, 1, np.min_scalar_type(256 * count), initial=count // 2)
     small = (total // count).astype(np.uint8).reshape(*size, 3)
     return small[..., ::-1].copy() if bgr and isinstance(picture, np.ndarray) else small
 

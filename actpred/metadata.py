@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from actpred import images
 from actpred.config import POLICIES, PolicyConfig
 from actpred.errors import ActpredError, first_line
 
@@ -24,6 +25,7 @@ class Stats:
 
     @classmethod
     def of(cls, rows: np.ndarray) -> Self:
+        """The statistics of (steps, columns)."""
         rows = rows.astype(np.float64)
         low, high = rows.min(0), rows.max(0)
         values = rows.mean(0), rows.std(0) * (high > low), low, high
@@ -31,35 +33,18 @@ class Stats:
 
     @property
     def varies(self) -> np.ndarray:
-        return self.std > 0
+        """Whether each column ever changes."""
+        return self.high > self.low
 
     def relative(self, errors: np.ndarray) -> float:
         """One figure from per-column errors: their mean over varying columns, in standard deviations."""
         return float((errors[self.varies] / self.std[self.varies]).sum() / max(1, self.varies.sum()))
 
 
-class Normalizer:
-    """Between raw and network units. The arrays are NumPy's beside an NPU, and buffers in a network."""
-
-    def __init__(self, stats: Stats, normalize: bool):
-        self.low: Any = stats.low
-        self.high: Any = stats.high
-        # Room below the lowest real action keeps a cold start's zeros distinct without letting them explode.
-        self.floor: Any = stats.low - stats.std
-        self.ceiling: Any = stats.high + stats.std
-        self.centre: Any = stats.mean * normalize
-        self.unit: Any = np.where(stats.varies & normalize, stats.std, np.float32(1))
-
-    def normalize(self, raw: Any) -> Any:
-        return (raw.clip(self.floor, self.ceiling) - self.centre) / self.unit
-
-    def denormalize(self, scaled: Any) -> Any:
-        raw = scaled * self.unit + self.centre
-        return raw.clip(self.low, self.high) + 0 * raw  # clipping must not turn infinity into an action
-
-
 @dataclass
 class ModelMetadata:
+    """All that a model file holds besides its weights."""
+
     policy: str
     config: PolicyConfig
     actions: Stats
@@ -74,6 +59,14 @@ class ModelMetadata:
     max_change: list[float] | None = None  # the largest demonstrated change in one step
     state_columns: list[int | None] | None = None  # the value of the state that measures this column's position
 
+    driven: list[bool] | None = None  # false for a servo that no script named, which must get no command
+    offsets: Stats | None = None  # of the actions from the state, for --action-head offset
+    max_taps: int | None = None  # see `images.prepare`
+
+    def prepare(self, picture: images.Picture, bgr: bool = False) -> np.ndarray:
+        """A frame cropped and resized as in this model's training."""
+        return images.prepare(picture, self.config.image_size, bgr, self.config.crop, self.max_taps)
+
     @property
     def inputs(self) -> list[str]:
         """What a decision takes besides pictures, by ONNX input name."""
@@ -81,20 +74,22 @@ class ModelMetadata:
         return [name for name, present in wanted.items() if present]
 
     def to_json(self) -> str:
+        """The text that a model file stores."""
         fields = {"format": FORMAT, **vars(self), "config": self.config.to_dict()}
         return json.dumps(fields, default=lambda v: vars(v) if isinstance(v, Stats) else v.tolist())
 
     @classmethod
     def from_json(cls, text: str, source: Path) -> Self:
+        """Read, migrate and check what `source` stored."""
         try:
             stored = migrate(json.loads(text))
             fields = {name: stored[name] for name in cls.__dataclass_fields__}
             config = fields["config"] = POLICIES[stored["policy"]].config.from_dict(stored["config"])
             fields["actions"] = _stats(stored["actions"], config.action_dim)
-            state_dim = getattr(config, "state_dim", 0)
-            fields["states"] = _stats(stored["states"], state_dim) if state_dim else None
+            fields["states"] = _stats(stored["states"], config.state_dim) if config.state_dim else None
+            fields["offsets"] = _stats(stored["offsets"], config.action_dim) if config.action_head == "offset" else None
             counts = len(stored["columns"]), len(stored["cameras"])
-            if counts != (config.action_dim, getattr(config, "num_cameras", 1)):
+            if counts != (config.action_dim, config.num_cameras):
                 raise ValueError("its columns or cameras contradict its configuration")
             fields["training"] = {name: stored["training"][name] for name in TRAINING}
             return cls(**fields)
@@ -105,7 +100,16 @@ class ModelMetadata:
 
 
 def _from_format_1(stored: dict[str, Any]) -> None:
-    stored |= dict.fromkeys(["column_kinds", "max_change", "state_columns"])
+    stored |= dict.fromkeys(["column_kinds", "max_change", "state_columns", "driven", "offsets"]) | {"max_taps": 4}
+    added: dict[str, Any] = {"crop": "0", "objective": "regression", "action_head": "absolute"}
+    if stored["policy"] == "default":
+        added |= {"state_dim": 0, "num_cameras": 1, "use_spatial_softmax": False, "action_chunk_size": 1}
+        added |= {"n_action_steps": 1, "use_temporal_ensembling": False, "temporal_ensembling_coeff": 0.01}
+    stored["config"] = added | stored["config"]
+    if options := stored["training"]["options"]:  # an export has none
+        options |= {"optimizer": "adamw", "threads": None} | ({"augment": False} if "data_dir" in options else {})
+    for epoch in stored["training"]["curves"]:
+        epoch["validation"] = epoch["one_step"]
 
 
 MIGRATIONS = {1: _from_format_1}  # each takes its format to the next, in place

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from actpred.errors import ActpredError, not_installed
-from actpred.images import Picture, prepare
+from actpred.images import Picture
 from actpred.runtime.backend import MANIFEST, Backend
 from actpred.runtime.chunks import ChunkScheduler
 from actpred.runtime.onnx_backend import OnnxBackend
@@ -20,6 +20,7 @@ from actpred.utils.arrays import finite
 
 
 def open_backend(path: Path, threads: int | None) -> Backend:
+    """The back end that runs this .pt file, .onnx file or bundle folder."""
     if (path / MANIFEST).is_file():
         from actpred.runtime.hailo_backend import BundleBackend
 
@@ -73,7 +74,7 @@ class ActionPredictorInference:
             config.frame_len,
         )
         self.columns, self.cameras, self.rate, self.bgr = metadata.columns, metadata.cameras, metadata.rate, bgr
-        self.state_dim = len(metadata.states.mean) if metadata.states else 0
+        self.state_dim = config.state_dim
         self._scheduler = ChunkScheduler.choose(config, execution, stride, ensemble_coeff)
         self.instruction: str | None = None
         self._token_ids = np.empty(0)
@@ -174,11 +175,16 @@ class ActionPredictorInference:
         by_camera = image if isinstance(image, Mapping) else {self.cameras[0]: image}
         if not all(camera in by_camera for camera in self.cameras):
             raise ActpredError(f"the model needs an image from each of the cameras {', '.join(self.cameras)}")
-        return [prepare(by_camera[name], self.metadata.config.image_size, self.bgr)[None] for name in self.cameras]
+        return [self.metadata.prepare(by_camera[name], self.bgr)[None] for name in self.cameras]
 
     def _state(self, state: ArrayLike | None) -> np.ndarray | None:
         if state is not None and not self.state_dim:
             raise ActpredError("this model takes no state")
+        if state is None and self.state_dim:
+            raise ActpredError(
+                f"this model needs a state of {self.state_dim} values: give --state (state= in Python), "
+                "or train it with --state-dim 0"
+            )
         return finite(state, (self.state_dim,), "the state") if self.state_dim else None
 
     def _views_of(self, moments: list[list[np.ndarray]]) -> list[View]:

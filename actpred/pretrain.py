@@ -1,4 +1,4 @@
-"""The pretrain command: .mt scripts as a data source for the training loop."""
+"""Pretraining: .mt scripts in, and a model that continues their motions out."""
 
 from pathlib import Path
 from typing import Any
@@ -8,14 +8,19 @@ import numpy as np
 from actpred.bot4cj import script
 from actpred.config import PretrainOptions
 from actpred.data.episodes import Episode
+from actpred.data.windows import past_actions
 from actpred.errors import ActpredError
+from actpred.predict import ActionPredictorInference
 from actpred.training.loss import Recipe
-from actpred.training.run import TrainingRun
-from actpred.utils.console import say
+from actpred.training.run import TrainingRun, fingerprint
+from actpred.utils.console import say, table
 from actpred.utils.files import digest, listing
+
+FOLLOWS = 10  # degrees
 
 
 def load_scripts(folder: Path, width: int, step_ms: float | None) -> list[Episode]:
+    """Each script that moves a servo, as an episode without frames."""
     if not folder.is_dir():
         raise ActpredError(f"{folder} is not a folder; point --mt-dir at your .mt scripts")
     if width < len(script.HEADER):
@@ -39,11 +44,30 @@ def load_scripts(folder: Path, width: int, step_ms: float | None) -> list[Episod
     return episodes
 
 
+def recital(model: Path, scripts: list[Episode]) -> str:
+    """How well the model continues each script by itself, when it is given the first rows."""
+    predictor, rows = ActionPredictorInference(model), list[tuple]()
+    features = predictor.encode([np.zeros((1, 1, 3), np.uint8)] * predictor.frame_len)
+    for episode in scripts:
+        given, played = min(max(1, predictor.history_len), len(episode) - 1), episode.actions.copy()
+        for step in range(given, len(episode)):
+            played[step] = predictor.decide(features, past_actions(played, step, predictor.history_len), None)[0]
+        errors = abs(played - episode.actions)[given:, : script.SERVOS]
+        astray = errors.max(1) > FOLLOWS
+        verdict = f"leaves it at row {given + 1 + astray.argmax()}" if astray.any() else "follows it"
+        rows.append((Path(episode.name).name, given, len(errors), errors.mean(), errors.max(), verdict))
+    header = ["script", "rows given", "rows played", "mean error", "largest", "verdict"]
+    followed = sum(row[-1] == "follows it" for row in rows)
+    return f"{table(header, rows)}\nIt continues {followed} of {len(rows)} scripts within {FOLLOWS} degrees."
+
+
 def pretrain(**given: Any) -> Path | None:
     """Pretrain with the options of the command line, as keywords, and return the best model's path."""
-    job = TrainingRun(PretrainOptions, given, "pretrain_")
-    options = job.options
-    assert isinstance(options, PretrainOptions)
-    episodes = load_scripts(options.mt_dir, job.config.action_dim, options.step_ms)
-    # With no picture to rely on, the history must be trusted, and a free run may rightly follow another script.
-    return job.run(episodes, Recipe(offset=0, raw_noise=options.noise_std, free_running=False))
+    run = TrainingRun(PretrainOptions, given, "pretrain_")
+    scripts = load_scripts(run.options.mt_dir, run.settings.config.action_dim, run.options.step_ms)
+    metadata, scripts = run.describe(scripts, fingerprint(scripts))
+    # With no picture to rely on, the history must be trusted.
+    best = run.fit(metadata, scripts, Recipe(offset=0, jitter=0.03, blank=0, raw_noise=run.options.noise_std))
+    if best:
+        say(recital(best, scripts))
+    return best

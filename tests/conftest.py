@@ -28,7 +28,14 @@ def data(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def pt(data, tmp_path_factory):
-    return train(data_dir=data, checkpoint_dir=tmp_path_factory.mktemp("model"), epochs=10, lr=0.003, **SMALL)
+    return train(
+        data_dir=data,
+        checkpoint_dir=tmp_path_factory.mktemp("model"),
+        epochs=6,
+        batch_size=32,
+        action_chunk_size=2,
+        **SMALL,
+    )
 
 
 @pytest.fixture(scope="session")

@@ -16,6 +16,8 @@ GAITS, TRIALS, PRETRAIN_EPOCHS = Path(__file__).parents[1] / "gaits", 40, 30
 
 
 class Scenario(NamedTuple):
+    """What the demo records and trains for one kind of policy."""
+
     env: str
     episodes: int
     epochs: int
@@ -32,6 +34,8 @@ SCENARIOS = {
 
 @dataclass(kw_only=True)
 class DemoOptions(Options):
+    """The options of demo."""
+
     policy: str = option("default", "kind of model", choices=tuple(POLICIES))
     output: Path | None = option(None, "a new folder for all that it makes; actpred-demo-N if left out")
     scale: float = option(1.0, "share of the usual episodes and epochs", 0.01, 100)

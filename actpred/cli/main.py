@@ -36,7 +36,10 @@ def _module(command: str) -> Any:
 
 
 class Parser(argparse.ArgumentParser):
+    """Reports a mistake as one line, like every other."""
+
     def error(self, message: str) -> NoReturn:
+        """Raise, where argparse would print its usage and exit."""
         raise ActpredError(f"{message}; see {self.prog} --help")
 
 
@@ -51,11 +54,14 @@ def _help(name: str, groups: dict[str, type[Options]]) -> str:
     fields = {heading: kind.fields()[name] for heading, kind in groups.items() if name in kind.fields()}
     first = next(iter(fields.values()))
     own = [f"{heading.split()[-1]}: {f.default}" for heading, f in fields.items() if f.default != first.default]
+    if first.metadata.get("from_data"):
+        return f"{first.metadata['help']} [chosen from the data]"
     quiet = any(first.default is value for value in (None, False, dataclasses.MISSING))
     return first.metadata["help"] + ("" if quiet else f" [{'; '.join([str(first.default), *own])}]")
 
 
 def parser_for(command: str) -> Parser:
+    """A command's parser, built from its option classes."""
     summary, groups = COMMANDS[command], _module(command).OPTIONS
     parser = Parser(f"{program()} {command}", "%(prog)s [options]", summary, allow_abbrev=False)
     sections: dict[str, Any] = {}
@@ -70,7 +76,9 @@ def parser_for(command: str) -> Parser:
             parser.usage = f"%(prog)s {name} [options]"
             continue
         if kind is bool:
-            how["action"] = argparse.BooleanOptionalAction if field.default else "store_true"
+            how["action"] = (
+                argparse.BooleanOptionalAction if field.default or field.metadata.get("negatable") else "store_true"
+            )
         else:
             how["metavar"] = "|".join(map(str, field.metadata.get("choices", ()))) or METAVARS.get(kind)
             how |= {"nargs": "+" if kind is list else None, "required": field.default is dataclasses.MISSING}
@@ -96,6 +104,7 @@ def parse(command: str, words: list[str]) -> dict[str, Any]:
 
 
 def dispatch(words: list[str]) -> int:
+    """Run the command that the words name, and return its exit status."""
     if not words or words[0] in ("-h", "--help", "help"):
         print(f"usage: {program()} COMMAND [options]\n\nFrom recorded demonstrations to a policy on a robot.\n")
         print(*(f"  {name:9} {summary}" for name, summary in COMMANDS.items()), sep="\n")
@@ -114,6 +123,7 @@ def dispatch(words: list[str]) -> int:
 
 
 def main(words: list[str] | None = None) -> int:
+    """The entry point. It turns each error that a user can fix into one line and status 2."""
     atexit.register(gc.freeze)  # a last search of all modules for garbage takes a tenth of a whole prediction
     try:
         status = dispatch(sys.argv[1:] if words is None else words)

@@ -1,10 +1,36 @@
 """What the recordings say of their action columns."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from actpred.data.episodes import Episode
 
 FOLLOWS = 0.5  # standard deviations of a command, within which a position must follow it
+SMOOTH = 0.3  # standard deviations per step, on average; a gait moves further
+PARKED = 0.02  # of the largest standard deviation
+
+
+def in_order(episode: Episode, columns: list[str]) -> Episode:
+    """The episode with its columns in this order, if it has just these."""
+    if not episode.columns or episode.columns == columns or sorted(episode.columns) != sorted(set(columns)):
+        return episode
+    order = [episode.columns.index(name) for name in columns]
+    kinds = episode.column_kinds and [episode.column_kinds[i] for i in order]
+    return replace(episode, actions=episode.actions[:, order], columns=columns, column_kinds=kinds)
+
+
+def follows_positions(episodes: list[Episode], measured: list[int | None] | None) -> bool:
+    """Whether the actions are a smooth path of positions, such as an arm's, and not speeds or a gait."""
+    spread = np.concatenate([episode.actions for episode in episodes]).std(0)
+    moving = np.flatnonzero(spread > PARKED * spread.max())
+    kinds = next((episode.column_kinds for episode in episodes if episode.column_kinds), None)
+    if kinds:
+        positions = all(kinds[i] == "position" for i in moving)
+    else:
+        positions = measured is not None and 2 * sum(measured[i] is not None for i in moving) > len(moving)
+    changes = np.concatenate([abs(np.diff(episode.actions[:, moving], axis=0)) for episode in episodes])
+    return bool(positions and changes.size and (changes.mean(0) / spread[moving]).mean() < SMOOTH)
 
 
 def measured_columns(episodes: list[Episode]) -> list[int | None]:

@@ -44,6 +44,11 @@ class Episode:
         """Each step's row in the folder's actions.npy. They never decrease."""
         return self.start + (np.arange(len(self)) if self.offsets is None else self.offsets)
 
+    @property
+    def demonstrated(self) -> np.ndarray:
+        """Whether a person drove each step."""
+        return np.ones(len(self), bool) if self.by_policy is None else ~self.by_policy
+
     def take(self, steps: np.ndarray) -> "Episode":
         """These steps, joined into one run."""
         rows, indices = self.rows[steps], steps.tolist()

@@ -1,47 +1,58 @@
 """Which steps train and which are held out."""
 
 import random
-from collections import Counter
+from collections import defaultdict
+
+import numpy as np
 
 from actpred.data.episodes import Episode
 from actpred.errors import ActpredError
 from actpred.metadata import ModelMetadata
 
+ENOUGH = 0.75  # of the share asked for; where whole episodes give less, the end of another is added
 
-def split(episodes: list[Episode], share: float, gap: int, seed: int) -> tuple[list[Episode], dict[str, int]]:
-    """The training episodes, and for each of their keys the first step that validation may use."""
-    sizes: Counter[str] = Counter()
+
+def split(episodes: list[Episode], share: float, seed: int, seen: dict[str, int]) -> dict[str, int]:
+    """For each episode to train on, by key, the first row that is held out. Those not listed are held out whole.
+
+    `seen` is the same for a parent model, whose training steps can never be held out.
+    """
+    rows: dict[str, list[int]] = defaultdict(list)
     for episode in episodes:
-        sizes[episode.key] += len(episode)
-    keys = list(sizes)
-    random.Random(seed).shuffle(keys)
-    wanted, held, held_steps = share * sizes.total(), set[str](), 0
-    for key in keys:
-        if held_steps + sizes[key] / 2 < wanted and len(held) + 1 < len(keys):
-            held.add(key)
-            held_steps += sizes[key]
-    if held_steps < wanted / 3:  # few episodes: take the smallest that says something, but never most of the data
-        fitting = [key for key in keys if wanted / 3 <= sizes[key] <= sizes.total() / 2]
-        held = {min(fitting, key=sizes.__getitem__)} if fitting else set()
-    used = {e.key: e.start + len(e) for e in episodes if e.key not in held}
-    if held:
-        return [episode for episode in episodes if episode.key not in held], used
-
-    # One episode holds nearly everything, so its end is held out, after a gap that no window crosses.
-    key = max(keys, key=sizes.__getitem__)
-    steps = sorted({step for e in episodes if e.key == key for step in range(e.start, e.start + len(e))})
-    if len(steps) < 2:
+        rows[episode.key] += episode.rows.tolist()
+    used = {key: max(numbers) + 1 for key, numbers in rows.items()} | seen
+    new = [key for key in rows if key not in seen]
+    random.Random(seed).shuffle(new)
+    total, training = sum(map(len, rows.values())), len(rows)
+    if total < 2 and share:
         raise ActpredError("one step is too little to train on and to validate; record more")
-    first_held = len(steps) - min(len(steps) - 1, max(1, round(share * len(steps))))
-    stop, used[key] = steps[first_held - min(gap, first_held // 2)], steps[first_held]
-    parts = (e.cut(0, max(0, stop - e.start)) if e.key == key else e for e in episodes)
-    return [part for part in parts if len(part)], used
+    missing = share * total - sum(row >= seen[key] for key in rows.keys() & seen for row in rows[key])
+    for key in new:
+        if len(rows[key]) / 2 < missing and training > 1:
+            missing, training = missing - len(rows[key]), training - 1
+            del used[key]
+    if missing > (1 - ENOUGH) * share * total and (left := [key for key in new if key in used]):
+        key = max(left, key=lambda key: len(rows[key]))
+        if (steps := sorted(set(rows[key])))[1:]:
+            used[key] = steps[-min(len(steps) - 1, max(1, round(missing)))]
+        elif training > 1:
+            del used[key]
+    return used
+
+
+def trained_on(episodes: list[Episode], used: dict[str, int], gap: int) -> list[Episode]:
+    """The steps to train on. Before a held-out end, `gap` steps go to neither side, so that no window crosses."""
+    parts = []
+    for episode in episodes:
+        stop = int(np.searchsorted(episode.rows, used.get(episode.key, 0)))
+        parts.append(episode.cut(0, stop if stop == len(episode) else stop - min(gap, stop // 2)))
+    return [part for part in parts if part.demonstrated.any()]
 
 
 def held_out(episodes: list[Episode], metadata: ModelMetadata) -> list[Episode]:
-    """What the model has not trained on. Episodes are known by content, so renaming them changes nothing."""
-    used = metadata.training.get("used", {})
-    parts = (e.cut(max(0, used.get(e.key, 0) - e.start), len(e)) for e in episodes)
+    """What neither the model nor a parent trained on. Episodes are known by content, so renaming changes nothing."""
+    used = metadata.training["used"]
+    parts = (e.between(used.get(e.key, 0)) for e in episodes)
     return [part for part in parts if len(part)]
 
 
@@ -54,7 +65,9 @@ def check_fit(episodes: list[Episode], metadata: ModelMetadata, remedy: str, ins
             raise ActpredError(f"{episode.name} has the columns {episode.columns}, not {metadata.columns}")
         if episode.frames and (missing := set(metadata.cameras) - set(episode.frames)):
             raise ActpredError(f"{episode.name} lacks the camera {min(missing)}, which the model needs")
-        if metadata.states and (episode.states is None or episode.states.shape[1] != len(metadata.states.mean)):
-            raise ActpredError(f"{episode.name} needs a states.npy of {len(metadata.states.mean)} columns")
+        if (size := metadata.config.state_dim) and (episode.states is None or episode.states.shape[1] != size):
+            raise ActpredError(
+                f"{episode.name} needs a states.npy of {size} columns; --state-dim 0 trains without a state"
+            )
         if metadata.policy == "vla" and not (instruction or episode.instruction):
             raise ActpredError(f"{episode.name} needs an instruction.txt that says what the task is")

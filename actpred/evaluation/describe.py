@@ -32,8 +32,8 @@ def describe_model(path: Path) -> tuple[dict[str, Any], str]:
         f"Gives: {config.chunk} x {config.action_dim} action values, within the ranges below",
         f"Rate: {f'{metadata.rate:.4g} Hz' if metadata.rate else 'unknown'}",
         f"Trained on {log['steps']:,} steps" + (" of scripts, so it ignores images" if log["blind"] else ""),
-        f"Kept epoch {log['best_epoch']} of {len(log['curves'])}: held-out error {best['one_step']:.3f} one step "
-        f"ahead, {best['free_running']:.3f} free-running, in standard deviations",
+        f"Kept epoch {log['best_epoch']} of {len(log['curves'])}: its validation error is {best['validation']:.3f} "
+        "standard deviations",
         "Settings: " + ", ".join(f"{flag(k)[2:]} {v}" for k, v in (config.to_dict() | log["options"]).items()),
     ]
     facts = json.loads(metadata.to_json()) | {"text": bool(metadata.text)}

@@ -3,6 +3,8 @@
 from pathlib import Path
 from typing import Any
 
+from actpred.data.cleaning import clean
+from actpred.data.columns import in_order
 from actpred.data.episodes import load_episodes
 from actpred.data.split import check_fit, held_out
 from actpred.errors import ActpredError
@@ -30,6 +32,7 @@ def evaluate(options: EvalOptions, short: bool = False) -> tuple[dict[str, Any],
     assert options.data_dir
     with ActionPredictorInference(options.model, **options.for_predictor()) as predictor:
         metadata, episodes = predictor.metadata, load_episodes(options.data_dir)
+        episodes = [in_order(episode, metadata.columns) for episode in clean(episodes, metadata.rate)[0]]
         episodes = episodes if options.all_episodes else held_out(episodes, metadata)
         if not episodes:
             raise ActpredError(f"the model trained on all of {options.data_dir}; add --all-episodes to use them anyway")

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from actpred.data.episodes import Episode
+from actpred.data.windows import past_actions
 from actpred.predict import ActionPredictorInference
 from actpred.utils.console import progress
 
@@ -23,14 +24,12 @@ class Replay:
 
 
 def camera_frames(episode: Episode, step: int) -> dict[str, str]:
-    return {camera: paths[max(0, step)] for camera, paths in episode.frames.items()}
+    return {camera: paths[step] for camera, paths in episode.frames.items()}
 
 
 def past(predictor: ActionPredictorInference, episode: Episode, step: int) -> tuple[np.ndarray, np.ndarray | None]:
     """The recorded history and state at a step."""
-    history = np.zeros((predictor.history_len, predictor.action_dim), np.float32)
-    known = episode.actions[max(0, step - len(history)) : step]
-    history[len(history) - len(known) :] = known
+    history = past_actions(episode.actions, step, predictor.history_len)
     return history, episode.states[step] if predictor.state_dim and episode.states is not None else None
 
 

@@ -7,9 +7,10 @@ import numpy as np
 from PIL import Image
 
 from actpred.data.episodes import Episode
+from actpred.data.windows import frame_rows
 from actpred.evaluation.page import Page
 from actpred.evaluation.replay import Replay, camera_frames, past
-from actpred.images import decode, prepare, shrunk
+from actpred.images import decode, shrunk
 from actpred.metadata import ModelMetadata
 from actpred.predict import ActionPredictorInference
 
@@ -67,7 +68,7 @@ def curves(page: Page, metadata: ModelMetadata) -> None:
     log, best = metadata.training["curves"], metadata.training["best_epoch"]
     page.section("Training", f"The model kept is from epoch {best} of {len(log)}.")
     with page.plot("Loss curves", 1, 2, 2.8) as panels:
-        for panel, names in zip(panels, (["loss"], ["one_step", "free_running"]), strict=True):
+        for panel, names in zip(panels, (["loss"], ["validation"]), strict=True):
             for name in names:
                 panel.plot(range(1, len(log) + 1), [epoch[name] for epoch in log], ".-", label=name.replace("_", " "))
             panel.axvline(best, color="#bbb", linestyle=":")
@@ -75,7 +76,6 @@ def curves(page: Page, metadata: ModelMetadata) -> None:
             panel.locator_params("x", integer=True)
         panels[0].set_title("training loss")
         panels[1].set_title("held-out error, in standard deviations")
-        panels[1].legend()
 
 
 def _place(episode: Episode, step: int) -> str:
@@ -85,8 +85,10 @@ def _place(episode: Episode, step: int) -> str:
 def _where_it_looks(predictor: ActionPredictorInference, episode: Episode, step: int) -> np.ndarray:
     """The newest frame of each camera, side by side above the same with the effect of covering each patch."""
     size, known = predictor.metadata.config.image_size, past(predictor, episode, step)
-    moments = [camera_frames(episode, earlier) for earlier in range(step - predictor.frame_len + 1, step + 1)]
-    window = np.array([[prepare(moment[camera], size) for camera in predictor.cameras] for moment in moments])
+    moments = [camera_frames(episode, earlier) for earlier in frame_rows(step, predictor.frame_len)]
+    window = np.array(
+        [[predictor.metadata.prepare(moment[camera]) for camera in predictor.cameras] for moment in moments]
+    )
 
     def act(frames: np.ndarray) -> np.ndarray:
         return predictor.predict([dict(zip(predictor.cameras, moment, strict=True)) for moment in frames], *known)

@@ -16,12 +16,11 @@ from actpred.exporting.hailo_graph import check_form, npu_form
 from actpred.exporting.int8 import error_table, quantize
 from actpred.exporting.options import ExportOptions
 from actpred.exporting.verify import check_same
-from actpred.metadata import Normalizer
 from actpred.model import ActionPredictor
 from actpred.policies.base import Policy
 from actpred.predict import ActionPredictorInference
 from actpred.runtime.backend import MANIFEST
-from actpred.runtime.hailo_backend import HOST, NET, BundleBackend, Device, OnCpu, layer
+from actpred.runtime.hailo_backend import HOST, NET, BundleBackend, Device, OnCpu, checksums, layer
 
 CALIBRATION_SAMPLES, CHECKED_SAMPLES = 1024, 96
 CALIBRATION_BYTES = 2**30  # large frames get fewer samples
@@ -31,6 +30,7 @@ SCRIPT = "quantization_param(output_layer1, precision_mode=a16_w16)\n"
 
 
 def export_bundle(policy: Policy, options: ExportOptions) -> str:
+    """Write and check a bundle, and return the summary."""
     assert options.target and options.data_dir
     if not isinstance(policy, ActionPredictor):
         raise ActpredError(
@@ -40,7 +40,9 @@ def export_bundle(policy: Policy, options: ExportOptions) -> str:
     output = options.output or options.model.with_name(f"{options.model.stem}_{options.target}")
     if output.exists() and (not output.is_dir() or any(output.iterdir())):
         raise ActpredError(f"{output} exists and may hold a compiled model; delete it or choose another --output")
-    room = CALIBRATION_BYTES // (3 * config.frame_len * config.image_size.height * config.image_size.width)
+    room = CALIBRATION_BYTES // (
+        3 * config.frame_len * config.num_cameras * config.image_size.height * config.image_size.width
+    )
     real = samples.recorded(metadata, options.data_dir, min(CALIBRATION_SAMPLES, room))
     _check_token_scale(policy, samples.pieces(real, 32)[0])
     whole = options.target == "hailo10h"  # attention has gone silently wrong on the Hailo-8 line
@@ -55,6 +57,7 @@ def export_bundle(policy: Policy, options: ExportOptions) -> str:
             example = onnx_graph.part_inputs(policy, samples.invented(metadata, 2))["decide"]
             onnx.save(onnx_graph.trace_part(policy, "decide", example), folder / HOST)
         manifest = _manifest(policy, model, options.target, whole)
+        manifest["checksums"] = checksums(folder, manifest)
         (folder / MANIFEST).write_text(json.dumps(manifest, indent=1), "utf-8")
         (folder / f"{NET}.alls").write_text(SCRIPT)
         (folder / "compile.sh").write_text(_compile_script(model, options.target))
@@ -93,17 +96,13 @@ def _manifest(policy: ActionPredictor, model: onnx.ModelProto, target: str, whol
         return {"name": value.name, "shape": [dim.dim_value for dim in value.type.tensor_type.shape.dim]}
 
     metadata = policy.metadata
-    before = [f"frames: RGB, oldest first, resized to {metadata.config.image_size} by actpred.images.prepare, 0 to 255"]
-    after = [f"stack the last {metadata.config.views} outputs as the features of {HOST}, which returns raw actions"]
+    size, crop = metadata.config.image_size, metadata.config.crop
+    before = [f"frames: RGB, 0 to 255, oldest first, camera by camera, cropped by {crop} percent and resized to {size}"]
+    after = [f"stack the last {metadata.config.views} outputs of each camera as the features of {HOST}"]
     manifest: dict[str, Any] = {"target": target, "on_npu": "whole" if whole else "cnn"}
     if whole:
-        before += [
-            "history: (clip(raw, floor, ceiling) - centre) / unit, zeros at a cold start",
-            "pred: as given",
-        ]
-        after = ["action: clip(output * unit + centre, low, high)"]
-        scaling = Normalizer(metadata.actions, metadata.config.normalize_actions)
-        manifest |= {name: values.tolist() for name, values in vars(scaling).items()}
+        before += ["history and state: as actpred.policies.normalizer scales them", "pred: as given"]
+        after = ["reshape the output to (chunk, columns), and denormalize it with actpred.policies.normalizer"]
         manifest["pred"] = policy.pred.flatten().tolist()
     inputs = [described(value) | {"layer": f"{NET}/{layer(i)}"} for i, value in enumerate(model.graph.input)]
     steps = {"before": before, "inputs": inputs, "output": described(model.graph.output[0]), "after": after}
@@ -161,6 +160,7 @@ def _check(policy: Policy, folder: Path, sample: samples.Sample, calibration: li
     got, heeded = _through(folder, device, sample), []
     changes: dict[str, tuple] = {f"frame {i}": ("images", np.s_[:, i]) for i in range(metadata.config.frame_len)}
     changes |= {"the history": ("action_history", np.s_[:])} if metadata.config.history_len else {}
+    changes |= {"the state": ("state", np.s_[:])} if metadata.states else {}
     for what, (name, where) in changes.items():
         changed = sample | {name: sample[name].clone()}
         changed[name][where] = sample[name][where].roll(1, 0)

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from actpred.errors import ActpredError
 from actpred.exporting import onnx_graph
 from actpred.exporting.int8 import folded
-from actpred.model import ActionPredictor, Block
+from actpred.model import ActionPredictor, Block, Keypoints
 from actpred.policies.layers import Attention
 
 OPSET = 17  # seen working on both compiler lines; our operators are the same in 17 and 18
@@ -43,8 +43,17 @@ class SeparateHeads(nn.Module):
             self.heads.append(head)
 
     def forward(self, query: Tensor, key: Tensor, value: Tensor) -> Tensor:  # (1, 1, tokens, width)
+        """Attend head by head."""
         mixed = [(q(query) @ k(key).transpose(2, 3)).softmax(3) @ v(value) for q, k, v in self.heads]  # type: ignore[misc,has-type]
         return self.out(torch.cat(mixed, 3))
+
+
+class RowsInLine(nn.Module):
+    """Lays a feature map's rows end to end, without a reshape."""
+
+    def forward(self, cells: Tensor) -> Tensor:
+        """(1, channels, rows, columns) to (1, channels, 1, rows * columns)."""
+        return torch.cat([cells[:, :, row : row + 1] for row in range(cells.shape[2])], 3)
 
 
 def npu_form(policy: ActionPredictor, whole: bool) -> onnx.ModelProto:
@@ -53,17 +62,25 @@ def npu_form(policy: ActionPredictor, whole: bool) -> onnx.ModelProto:
     for block in policy.modules():
         if isinstance(block, Block) and isinstance(block.attention, Attention):
             block.attention = SeparateHeads(block.attention)
-    count = config.frame_len if whole else config.span
-    example = {f"frame{i}": torch.zeros(1, *config.image_size, 3) for i in range(count)}
+    if isinstance(policy.to_tokens, Keypoints):
+        policy.to_tokens.unroll = RowsInLine()
+    count, cameras = (config.frame_len, config.num_cameras) if whole else (config.span, 1)
+    example = {f"frame{i}": torch.zeros(1, *config.image_size, 3) for i in range(count * cameras)}
     if whole and config.history_len:
         example["history"] = torch.zeros(1, 1, config.history_len, config.action_dim)
+    if whole and config.state_dim:
+        example["state"] = torch.zeros(1, 1, 1, config.state_dim)
     if whole:
         example["pred"] = policy.pred.detach()[None]
 
     def forward(inputs: dict[str, Tensor]) -> Tensor:
-        frames = list(inputs.values())[:count]
-        seen = [policy.encode(*frames[i : i + config.span]) for i in range(count - config.span + 1)]
-        return policy.fuse(torch.cat(seen, 2), inputs.get("history"), inputs["pred"]) if whole else seen[0]
+        frames = list(inputs.values())
+        if not whole:
+            return policy.encode(*frames)
+        views = [range(camera * count, camera * count + config.views) for camera in range(cameras)]
+        seen = [torch.cat([policy.encode(*frames[i : i + config.span]) for i in view], 2) for view in views]
+        known = inputs.get("history"), inputs.get("state"), inputs["pred"]
+        return policy.action_out(policy.attend(torch.cat(seen, 3), *known))
 
     model = folded(onnx_graph.trace(policy, forward, example, OUTPUT, any_batch=False))
     model.opset_import[0].version, model.ir_version = OPSET, 8
@@ -96,6 +113,7 @@ def _spell_out(graph: onnx.GraphProto) -> None:
 
 
 def check_form(model: onnx.ModelProto) -> None:
+    """Refuse a graph with an operator, a shape or a shared weight that is not known to compile."""
     onnx.checker.check_model(model)
     graph = onnx.shape_inference.infer_shapes(model, strict_mode=True).graph
     if odd := {node.op_type for node in graph.node} - OPERATORS:

@@ -35,6 +35,7 @@ class _Feeds(quantization.CalibrationDataReader):
 
 
 def quantize(model: onnx.ModelProto, feeds: Iterable[dict[str, np.ndarray]], **how: Any) -> onnx.ModelProto:
+    """ONNX Runtime's static quantisation, calibrated on `feeds`."""
     with tempfile.TemporaryDirectory() as scratch:
         source, result = Path(scratch, "float.onnx"), Path(scratch, "int8.onnx")
         onnx.save(model, source)
@@ -98,6 +99,7 @@ def _widen_pixel_constants(model: onnx.ModelProto, width: int) -> None:
 def to_int8(
     policy: Policy, parts: dict[str, onnx.ModelProto], floating: bytes, real: samples.Sample, output: Path
 ) -> tuple[bytes, str]:
+    """The int8 file, and a summary of its speed and its errors."""
     metadata, small = policy.metadata, {}
     inputs = [onnx_graph.part_inputs(policy, some) for some in samples.pieces(real, 8)]
     for part, model in parts.items():

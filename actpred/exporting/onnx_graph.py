@@ -1,6 +1,6 @@
 """From a torch policy to one ONNX file that holds both the plain graph and its parts."""
 
-import logging
+import io
 import warnings
 from collections.abc import Callable
 
@@ -35,28 +35,21 @@ def trace(
     output: str,
     any_batch: bool = True,
 ) -> onnx.ModelProto:
-    for name in "torch.onnx", "onnxscript", "onnx_ir":
-        logging.getLogger(name).setLevel(logging.ERROR)
+    """`function`, which uses `network`, as an ONNX model."""
+    file = io.BytesIO()
     with warnings.catch_warnings(action="ignore"), torch.no_grad():
-        program = torch.onnx.export(
+        # The exporter that replaces this one takes thirty times as long over a small network.
+        torch.onnx.export(
             _Call(network, function, list(example)).eval(),
-            ([value.clone() for value in example.values()],),
+            (list(example.values()),),
+            file,  # type: ignore[arg-type]
             input_names=list(example),
             output_names=[output],
-            dynamic_shapes=([{0: torch.export.Dim.DYNAMIC}] * len(example),) if any_batch else None,
+            dynamic_axes={name: {0: "batch"} for name in [*example, output]} if any_batch else None,
             opset_version=OPSET,
-            dynamo=True,
-            verbose=False,
+            dynamo=False,
         )
-    assert program is not None
-    model = program.model_proto
-    graph = model.graph
-    del graph.value_info[:]
-    for item in (graph, *graph.node, *graph.input, *graph.output, *graph.initializer):
-        item.ClearField("metadata_props")  # stack traces, with this computer's paths
-    for value in (*graph.input, *graph.output) if any_batch else ():
-        value.type.tensor_type.shape.dim[0].dim_param = "batch"
-    return model
+    return onnx.load_from_string(file.getvalue())
 
 
 def part_inputs(policy: Policy, sample: dict[str, Tensor]) -> dict[str, dict[str, Tensor]]:
@@ -74,6 +67,7 @@ def part_inputs(policy: Policy, sample: dict[str, Tensor]) -> dict[str, dict[str
 
 
 def trace_part(policy: Policy, part: str, example: dict[str, Tensor]) -> onnx.ModelProto:
+    """One of the policy's three parts as an ONNX model."""
     return trace(policy, lambda inputs: policy.run(part, inputs), example, "result")
 
 

@@ -9,7 +9,8 @@ from onnx import compose, helper
 
 from actpred.exporting.onnx_graph import OPSET, plain_graph
 from actpred.metadata import ModelMetadata
-from actpred.runtime.onnx_backend import METADATA_KEY, PARTS_KEY
+from actpred.runtime.backend import checksum
+from actpred.runtime.onnx_backend import CHECKSUM_KEY, METADATA_KEY, PARTS_KEY
 
 
 def _field_header(field: int, length: int) -> bytes:
@@ -40,5 +41,8 @@ def pack(metadata: ModelMetadata, parts: dict[str, onnx.ModelProto]) -> bytes:
         span = {"start": start, "stop": start + len(weights), "crc": zlib.crc32(weights)}
         index[name] = {"head": base64.b64encode(head).decode(), **span}
     tail = onnx.ModelProto()
-    helper.set_model_props(tail, {METADATA_KEY: metadata.to_json(), PARTS_KEY: json.dumps(index)})
-    return data + tail.SerializeToString()
+    helper.set_model_props(
+        tail, {METADATA_KEY: metadata.to_json(), PARTS_KEY: json.dumps(index), CHECKSUM_KEY: 8 * "0"}
+    )
+    data += tail.SerializeToString()[:-8]  # the checksum is the file's last bytes, and covers all before them
+    return data + checksum(data).encode()

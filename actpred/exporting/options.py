@@ -9,6 +9,8 @@ from actpred.utils.fields import Options, option, required
 
 @dataclass(kw_only=True)
 class ExportOptions(Options):
+    """The options of export."""
+
     model: Path = required("the .pt file")
     output: Path | None = option(None, "the .onnx file or bundle folder; beside the model if left out")
     int8: bool = option(False, "quantise for the CPU")
@@ -16,6 +18,7 @@ class ExportOptions(Options):
     data_dir: Path | None = option(None, "episodes to calibrate on, for --int8 and --target")
 
     def check(self) -> None:
+        """Calibration data is given exactly when it is needed."""
         if self.int8 and self.target:
             raise ActpredError("--int8 is for the CPU and --target for the NPU; choose one")
         if bool(self.int8 or self.target) != bool(self.data_dir):

@@ -6,6 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from actpred.data.cleaning import clean
+from actpred.data.columns import in_order
 from actpred.data.episodes import load_episodes
 from actpred.data.split import check_fit
 from actpred.metadata import ModelMetadata, Stats
@@ -44,6 +46,7 @@ def invented(metadata: ModelMetadata, count: int) -> Sample:
 def recorded(metadata: ModelMetadata, data_dir: Path, count: int) -> Sample:
     """Up to `count` real windows in random order, a few cold starts among them."""
     episodes, cpu, random = load_episodes(data_dir), torch.device("cpu"), np.random.default_rng(0)
+    episodes = [in_order(episode, metadata.columns) for episode in clean(episodes, metadata.rate)[0]]
     check_fit(episodes, metadata, f"the model has {metadata.config.action_dim}")
     steps = WindowDataset(episodes, metadata, FrameStore(episodes, metadata, 2, cpu), cpu)
     chosen = np.r_[steps.firsts[: count // 32], random.permutation(len(steps))][: min(count, len(steps))]
@@ -60,6 +63,7 @@ def recorded(metadata: ModelMetadata, data_dir: Path, count: int) -> Sample:
 
 
 def pieces(sample: Sample, size: int) -> list[Sample]:
+    """The sample in batches of at most `size`."""
     return [{k: v[i : i + size] for k, v in sample.items()} for i in range(0, len(sample["images"]), size)]
 
 
@@ -76,4 +80,5 @@ def answers(predictor: ActionPredictorInference, sample: Sample) -> np.ndarray:
 
 @torch.no_grad()
 def truth(policy: torch.nn.Module, sample: Sample) -> np.ndarray:
+    """The chunks that torch gives."""
     return torch.cat([policy(**some) for some in pieces(sample, 16)]).numpy()

@@ -6,7 +6,8 @@ from torch import Tensor, nn
 from actpred.config import ActConfig
 from actpred.metadata import ModelMetadata
 from actpred.policies.backbones import build_backbone
-from actpred.policies.base import Context, Policy, masked_mean
+from actpred.policies.base import Context, Policy
+from actpred.policies.heads import build_head
 from actpred.policies.layers import Attention, feed_forward, grid, learned, plane_code, sinusoids
 
 KEYPOINTS = 16
@@ -26,6 +27,7 @@ class Layer(nn.Module):
     def forward(
         self, x: Tensor, position: Tensor, ignore: Tensor | None = None, memory: tuple[Tensor, ...] = ()
     ) -> Tensor:  # (batch, tokens, width); `memory` is the encoder's (keys, values)
+        """Attend to `x`, then to any `memory`."""
         placed = x + position
         x = self.norms[0](x + self.dropout(self.attentions[0](placed, placed, x, ignore)))
         if memory:
@@ -48,6 +50,7 @@ class SpatialSoftmax(nn.Module):
         self.register_buffer("points", 4 * (points - points.mean(0)), persistent=False)
 
     def forward(self, cells: Tensor) -> Tensor:  # (batch, cells, width) to (batch, keypoints, width)
+        """The keypoints' tokens."""
         weights = (self.heat(cells).transpose(1, 2) / self.temperature).softmax(-1)
         return weights @ cells + self.place(weights @ self.points)
 
@@ -65,6 +68,7 @@ class StyleEncoder(nn.Module):
         self.out = nn.Linear(width, 2 * config.latent_dim)
 
     def forward(self, state: Tensor | None, actions: Tensor, valid: Tensor) -> tuple[Tensor, ...]:
+        """The distribution of the style variable."""
         lead = [self.summary.expand(len(actions), -1, -1)]
         if self.state_in and state is not None:
             lead.append(self.state_in(state)[:, None])
@@ -76,6 +80,8 @@ class StyleEncoder(nn.Module):
 
 
 class Act(Policy):
+    """An encoder over the image cells and the state, and a decoder with one query per action."""
+
     cell_position: Tensor
 
     def __init__(self, metadata: ModelMetadata, fetch: bool = False):
@@ -105,16 +111,18 @@ class Act(Policy):
         self.queries = learned(config.chunk, width, std=1)
         self.decoder = nn.ModuleList(Layer(config, decodes=True) for _ in range(config.num_decoder_layers))
         self.norm = nn.LayerNorm(width)
-        self.action_out = nn.Linear(width, config.action_dim)
+        self.action_out = build_head(config, width, config.chunk, power=1)
         self.style = StyleEncoder(config) if config.use_cvae else None
         for weight in (*self.encoder.parameters(), *self.decoder.parameters()):
             if weight.dim() > 1:
                 nn.init.xavier_uniform_(weight)
 
     def encode(self, *frames: Tensor) -> Tensor:  # (batch, cells or keypoints, width)
+        """One token per cell or keypoint."""
         return self.keypoints(self.project(self.backbone(*frames)).flatten(2).transpose(1, 2))
 
-    def infer(self, context: Context, latent: Tensor | None = None) -> Tensor:
+    def fuse(self, context: Context, latent: Tensor | None = None) -> Tensor:
+        """The decoder's tokens, one per action."""
         batch, views = context.features.shape[:2]
         if latent is None:  # outside training the style is exactly zero
             latent = self.queries.new_zeros(batch, self.config.latent_dim)
@@ -130,15 +138,22 @@ class Act(Policy):
         chunk, memory = self.queries.new_zeros(batch, *self.queries.shape), (x + position, x)
         for layer in self.decoder:
             chunk = layer(chunk, self.queries, memory=memory)
-        actions = self.action_out(self.norm(chunk))
-        if self.config.action_head == "relative" and context.action_history is not None:
-            return actions + context.action_history[:, -1:]
-        return actions
+        return self.norm(chunk)
+
+    def _start(self, context: Context) -> Tensor | int:
+        relative = self.config.action_head == "relative" and context.action_history is not None
+        return context.action_history[:, -1:] if relative else 0  # type: ignore[index]
+
+    def infer(self, context: Context) -> Tensor:
+        """The chunk, with a relative head's change added to the last action."""
+        return super().infer(context) + self._start(context)
 
     def loss(self, context: Context, target: Tensor, valid: Tensor) -> Tensor:
+        """The head's loss, plus the CVAE's KL term."""
+        change = target - self._start(context)
         if self.style is None:
-            return masked_mean((self.infer(context) - target).abs(), valid)
+            return super().loss(context, change, valid)
         mean, log_variance = self.style(context.state, target, valid)
         latent = mean + (log_variance / 2).exp() * torch.randn_like(mean)
         divergence = 0.5 * (mean**2 + log_variance.exp() - log_variance - 1).sum(1).mean()
-        return masked_mean((self.infer(context, latent) - target).abs(), valid) + self.config.kl_weight * divergence
+        return self.action_out.loss(self.fuse(context, latent), change, valid) + self.config.kl_weight * divergence

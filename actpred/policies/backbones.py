@@ -15,6 +15,8 @@ SHORT_NAMES = {
     "efficientnet": "efficientnet_b0",
     "vit": "vit_small_patch16_224",
 }
+COARSE = (16, 3, 2), (32, 3, 2), (64, 3, 2), (32, 3, 2)  # channels, kernel and stride of each convolution
+FINE = (32, 6, 4), (32, 3, 1), (64, 3, 2), (64, 3, 1)
 MOTION_GAIN = 4  # differences between frames are much fainter than frames
 
 
@@ -33,11 +35,13 @@ class Backbone(nn.Module):
         self.register_buffer("shift", -centre / spread)
 
     def forward(self, *frames: Tensor) -> Tensor:  # (batch, channels, rows, columns)
+        """The feature map of the frames, stacked as channels."""
         planes = [frame.permute(0, 3, 1, 2).to(torch.float32, copy=True) for frame in frames]
         if self.grey:
             planes = [plane.mean(1, keepdim=True) for plane in planes]
         # Joined last, or ONNX Runtime would interleave the frames three bytes at a time.
-        return self.net(torch.cat([plane.mul_(self.scale).add_(self.shift) for plane in planes], 1))
+        pixels = torch.cat([plane.mul_(self.scale).add_(self.shift) for plane in planes], 1)
+        return self.net(pixels.contiguous() if pixels.is_mps else pixels)  # see `Hardware.place`
 
     def shape(self, config: PolicyConfig) -> tuple[int, int, int]:
         """(channels, rows, columns) of the feature map, found by trying."""
@@ -51,19 +55,22 @@ class MotionConv(nn.Conv2d):
     """Convolves the newer of two stacked frames and their difference. The weights do the subtraction."""
 
     def forward(self, pair: Tensor) -> Tensor:
+        """Convolve (batch, 2 * channels, height, width), older frame first."""
         still, moving = self.weight.chunk(2, 1)
         weight = torch.cat([-MOTION_GAIN * moving, still + MOTION_GAIN * moving], 1)
         return self._conv_forward(pair, weight, self.bias)
 
 
 class Simple(Backbone):
-    def __init__(self, span: int, grey: bool):
+    """Four convolutions. The map is an eighth of the frame's size when `fine`, and otherwise a sixteenth."""
+
+    def __init__(self, span: int, grey: bool, fine: bool):
         super().__init__(grey=grey)
-        widths = [span * (1 if grey else 3), 16, 32, 64, 32]
-        self.net = nn.Sequential()
-        for before, after in zip(widths, widths[1:], strict=False):
+        self.net, before = nn.Sequential(), span * (1 if grey else 3)
+        for after, kernel, stride in FINE if fine else COARSE:
             conv = MotionConv if span == 2 and not len(self.net) else nn.Conv2d
-            self.net.extend([conv(before, after, 3, 2, 1, bias=False), nn.BatchNorm2d(after), nn.ReLU(True)])
+            self.net.extend([conv(before, after, kernel, stride, 1, bias=False), nn.BatchNorm2d(after), nn.ReLU(True)])
+            before = after
 
     def fold(self) -> None:
         """For prediction only: put each BatchNorm into its convolution."""
@@ -72,6 +79,8 @@ class Simple(Backbone):
 
 
 class Patches(Backbone):
+    """A linear map of each square of the frame."""
+
     def __init__(self, size: int, width: int):
         super().__init__()
         self.net = nn.Conv2d(3, width, size, size)
@@ -110,11 +119,14 @@ class Pretrained(Backbone):
             config.backbone = architecture  # the model file must open without the folder
 
     def forward(self, *frames: Tensor) -> Tensor:
+        """The last feature map."""
         return super().forward(*frames)[0]
 
     def train(self, mode: bool = True) -> "Pretrained":
+        """Stay in evaluation mode."""
         return super().train(False)
 
 
-def build_backbone(config: PolicyConfig, fetch: bool, grey: bool = False) -> Backbone:
-    return Simple(config.span, grey) if config.backbone == "simple" else Pretrained(config, grey, fetch)
+def build_backbone(config: PolicyConfig, fetch: bool, grey: bool = False, fine: bool = False) -> Backbone:
+    """The backbone that --backbone names. `fetch` downloads its pretrained weights."""
+    return Simple(config.span, grey, fine) if config.backbone == "simple" else Pretrained(config, grey, fetch)

@@ -1,8 +1,9 @@
-"""The .pt file: a card as JSON and the weights, read without unpickling any code."""
+"""The .pt file: the metadata as JSON and the weights, read without unpickling any code."""
 
 import io
 import pkgutil
 import warnings
+import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -21,22 +22,28 @@ SPARE_WEIGHTS = 10_000_000  # timm builds a classifier and then drops it
 
 
 def build(metadata: ModelMetadata, fetch: bool = False) -> Policy:
+    """An untrained policy. `fetch` downloads any pretrained parts."""
     network = pkgutil.resolve_name(POLICIES[metadata.policy].network)(metadata, fetch)
     return network.to(memory_format=torch.channels_last).eval()
 
 
 def save(path: Path, metadata: ModelMetadata, weights: dict[str, torch.Tensor], **more: Any) -> None:
+    """Write a .pt file, whole or not at all."""
     buffer = io.BytesIO()  # written by us, a full disk is an OSError that names the file
     torch.save({"card": metadata.to_json(), "weights": weights, **more}, buffer)
     write_whole(path, buffer.getbuffer())
 
 
 def read(path: Path) -> tuple[ModelMetadata, dict[str, Any]]:
+    """A .pt file's metadata, and all else that it holds."""
     if not path.is_file():
         raise ActpredError(f"{path} does not exist or is not a file")
     try:
+        with zipfile.ZipFile(path) as archive:  # torch reads past a wrong checksum
+            if archive.testzip():
+                raise zipfile.BadZipFile
         with warnings.catch_warnings(action="ignore"):
-            stored = torch.load(path, "cpu", weights_only=True, mmap=True)
+            stored = torch.load(path, "cpu", weights_only=True)
         text = stored["card"]
     except Exception:  # a foreign file can fail in the unpickler in any way
         raise ActpredError(f"{path} is not an actpred .pt model, or is damaged") from None
@@ -57,6 +64,7 @@ def _at_most(weights: int) -> Iterator[None]:
 
 
 def load(path: Path) -> Policy:
+    """The trained policy in a .pt file."""
     metadata, stored = read(path)
     try:
         with _at_most(path.stat().st_size + SPARE_WEIGHTS):

@@ -1,19 +1,14 @@
 """Transformer parts that the policies share."""
 
 import math
-from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 
-def _together(x: Tensor, *layers: nn.Linear) -> Any:
-    """Several layers on one input as one product. In a small network the calls cost more than the sums."""
-    weight, bias = torch.cat([layer.weight for layer in layers]), torch.cat([layer.bias for layer in layers])
-    return nn.functional.linear(x, weight, bias).chunk(len(layers), -1)
-
-
 class Attention(nn.Module):
+    """Multi-head attention."""
+
     def __init__(self, width: int, heads: int):
         super().__init__()
         self.heads = heads
@@ -21,12 +16,7 @@ class Attention(nn.Module):
 
     def forward(self, query: Tensor, key: Tensor, value: Tensor, ignore: Tensor | None = None) -> Tensor:
         """`ignore` is (batch, keys), true at padding."""
-        if not self.training or key is not value:
-            projected: Any = self.query(query), self.key(key), self.value(value)
-        elif query is key:
-            projected = _together(key, self.query, self.key, self.value)
-        else:
-            projected = self.query(query), *_together(key, self.key, self.value)
+        projected = self.query(query), self.key(key), self.value(value)
         q, k, v = (x.unflatten(-1, (self.heads, -1)).transpose(1, 2) for x in projected)  # (batch, heads, tokens, ...)
         scores = q @ k.transpose(2, 3) * q.shape[-1] ** -0.5
         if ignore is not None:
@@ -35,10 +25,12 @@ class Attention(nn.Module):
 
 
 def feed_forward(width: int, inner: int, dropout: float) -> nn.Sequential:
+    """A transformer layer's MLP."""
     return nn.Sequential(nn.Linear(width, inner), nn.ReLU(), nn.Linear(inner, width), nn.Dropout(dropout))
 
 
 def learned(*shape: int, std: float = 0.2) -> nn.Parameter:
+    """A random parameter, such as a token or a position code."""
     return nn.Parameter(torch.randn(shape) * std)
 
 

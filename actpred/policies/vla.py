@@ -10,6 +10,7 @@ from actpred.errors import ActpredError
 from actpred.metadata import ModelMetadata
 from actpred.policies.backbones import Patches, build_backbone
 from actpred.policies.base import Context, Policy
+from actpred.policies.heads import build_head
 from actpred.policies.layers import Attention, feed_forward, grid, learned, plane_code
 
 POINTING_GAIN = 4  # so that the place found matters from the first step
@@ -26,6 +27,7 @@ class TokenEncoder(nn.Module):
             self.words.weight.zero_()[recorded] = torch.randn(len(recorded), self.width)
 
     def forward(self, ids: Tensor, real: Tensor) -> Tensor:
+        """A vector for each token."""
         return self.words(ids) + self.position[: ids.shape[1]]
 
 
@@ -46,9 +48,11 @@ class FrozenEncoder(nn.Module):
         self.width = self.model.requires_grad_(False).config.hidden_size
 
     def forward(self, ids: Tensor, real: Tensor) -> Tensor:
+        """A vector for each token, with padding masked."""
         return self.model(input_ids=ids, attention_mask=real.long()).last_hidden_state
 
     def train(self, mode: bool = True) -> "FrozenEncoder":
+        """Stay in evaluation mode."""
         return super().train(False)
 
 
@@ -63,6 +67,7 @@ class Layer(nn.Module):
         self.feed_forward = feed_forward(width, config.dim_feedforward, config.dropout)
 
     def forward(self, x: Tensor, memory: Tensor, ignore: Tensor) -> Tensor:  # (batch, chunk, width)
+        """The queries attend to each other, then to `memory`."""
         normed = self.norms[0](x)
         x = x + self.among(normed, normed, normed)
         x = x + self.across(self.norms[1](x), memory, memory, ignore)
@@ -70,6 +75,8 @@ class Layer(nn.Module):
 
 
 class Vla(Policy):
+    """The policy that follows an instruction."""
+
     def __init__(self, metadata: ModelMetadata, fetch: bool = False):
         super().__init__(metadata)
         config = metadata.config
@@ -99,18 +106,21 @@ class Vla(Policy):
         self.patch_norm, self.memory_norm, self.norm = (nn.LayerNorm(width) for _ in range(3))
         self.queries = learned(1, config.chunk, width)
         self.layers = nn.ModuleList(Layer(config) for _ in range(config.num_decoder_layers))
-        self.action_out = nn.Linear(width, config.action_dim)
+        self.action_out = build_head(config, width, config.chunk)
 
     def encode(self, *frames: Tensor) -> Tensor:  # (batch, patches, width)
+        """One token per patch."""
         return self.project(self.backbone(*frames)).flatten(2).transpose(1, 2)
 
     def encode_text(
         self, token_ids: Tensor
     ) -> Tensor:  # (batch, tokens, width + 1); the last channel marks real tokens
+        """One token per word piece."""
         real = token_ids >= 0
         return torch.cat([self.language(token_ids.clamp(min=0), real), real[..., None].float()], -1)
 
-    def infer(self, context: Context) -> Tensor:
+    def fuse(self, context: Context) -> Tensor:
+        """The decoder's tokens, one per action."""
         assert context.text is not None
         words, real = self.text_in(context.text[..., :-1]), context.text[..., -1:]
         gist = (words * self.salience(words).masked_fill(real == 0, -math.inf).softmax(1)).sum(1, keepdim=True)
@@ -129,4 +139,4 @@ class Vla(Policy):
         x = self.queries.expand(memory.shape[0], -1, -1)
         for layer in self.layers:
             x = layer(x, memory, ignore)
-        return self.action_out(self.norm(x) * (1 + POINTING_GAIN * found))
+        return self.norm(x) * (1 + POINTING_GAIN * found)

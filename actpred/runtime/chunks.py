@@ -7,7 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 
 import numpy as np
 
-from actpred.config import DecoderConfig, PolicyConfig
+from actpred.config import PolicyConfig
 from actpred.errors import ActpredError
 
 MODES = ("chunk", "steps", "ensemble")
@@ -28,10 +28,6 @@ class ChunkScheduler:
         cls, config: PolicyConfig, mode: str | None, stride: int | None, decay: float | None
     ) -> "ChunkScheduler":
         """What is not given is as the model was configured."""
-        if not isinstance(config, DecoderConfig):
-            if (mode, stride, decay) != (None, None, None):
-                raise ActpredError("--execution and its options are for ACT and VLA; this model predicts one step")
-            return cls()
         mode = mode or ("ensemble" if config.use_temporal_ensembling else "steps")
         if mode not in MODES:
             raise ActpredError(f"--execution must be one of {', '.join(MODES)}, not {mode!r}")
@@ -43,6 +39,7 @@ class ChunkScheduler:
         return cls(config.chunk, stride, decay if mode == "ensemble" else None)
 
     def reset(self) -> None:
+        """Forget every chunk."""
         self.step, self.asked, self.lead = 0, -self.length, 0
         self.chunks: list[tuple[int, np.ndarray]] = []  # (first step, actions), oldest first
         self.pending: Future | None = None

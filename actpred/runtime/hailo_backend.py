@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from actpred.errors import ActpredError, first_line
-from actpred.metadata import ModelMetadata, Normalizer
-from actpred.runtime.backend import MANIFEST
+from actpred.metadata import ModelMetadata
+from actpred.policies.normalizer import Normalizer, action_normalizer
+from actpred.runtime.backend import MANIFEST, checksum
 from actpred.runtime.onnx_backend import session
 from actpred.utils.console import say
 
@@ -22,10 +23,22 @@ Device = Callable[[list[np.ndarray]], np.ndarray]  # float32 inputs in the manif
 
 
 def layer(index: int) -> str:
+    """The compiler's name for an input."""
     return f"input_layer{index + 1}"
 
 
+def checksums(folder: Path, manifest: dict[str, Any]) -> dict[str, str]:
+    """Of the manifest's other fields, and of each graph that is run."""
+    graphs = [f"{NET}.onnx"] + ([] if manifest["on_npu"] == "whole" else [HOST])
+    fields = json.dumps({name: value for name, value in manifest.items() if name != "checksums"}).encode()
+    return {MANIFEST: checksum(fields)} | {
+        n: checksum((folder / n).read_bytes()) for n in graphs if (folder / n).exists()
+    }
+
+
 class OnCpu:
+    """The NPU's graph, run by ONNX Runtime."""
+
     def __init__(self, model: bytes, threads: int, optimize: bool = True):
         self.session = session(model, threads, optimize)
         self.names = [value.name for value in self.session.get_inputs()]
@@ -35,10 +48,14 @@ class OnCpu:
 
 
 class Hailo:
-    def __init__(self, hef: Path, manifest: dict[str, Any], resources: ExitStack):
-        from hailo_platform import FormatType, VDevice
+    """The compiled graph, run by HailoRT."""
 
-        device = resources.enter_context(VDevice())
+    def __init__(self, hef: Path, manifest: dict[str, Any], resources: ExitStack):
+        from hailo_platform import FormatType, HailoSchedulingAlgorithm, VDevice
+
+        parameters = VDevice.create_params()
+        parameters.scheduling_algorithm = HailoSchedulingAlgorithm.ROUND_ROBIN  # or a Hailo-8 never activates the model
+        device = resources.enter_context(VDevice(parameters))
         model = device.create_infer_model(str(hef))
         # HailoRT lists the inputs in any order, so they are bound by name.
         names = {name.rpartition("/")[2]: name for name in model.input_names}
@@ -62,12 +79,18 @@ class Hailo:
 
 
 class BundleBackend:
+    """Runs a bundle: its graph on a device, and the rest on the host."""
+
     def __init__(self, folder: Path, threads: int | None = None, device: Device | None = None):
         self.resources, self.name = ExitStack(), "the given device"
         try:
             manifest = json.loads((folder / MANIFEST).read_text("utf-8"))
+            for name, found in checksums(folder, manifest).items() if "checksums" in manifest else ():
+                if manifest["checksums"][name] != found:
+                    raise ValueError(f"{name} was damaged or edited; export it again")
             self.metadata = ModelMetadata.from_json(json.dumps(manifest["card"]), folder / MANIFEST)
-            self.scaling = Normalizer(self.metadata.actions, self.metadata.config.normalize_actions)
+            self.actions = action_normalizer(self.metadata)
+            self.states = Normalizer(self.metadata.states) if self.metadata.states else None
             self.whole = manifest["on_npu"] == "whole"
             if self.whole:
                 self.pred = np.array(manifest["pred"], np.float32).reshape(1, 1, 1, -1)
@@ -96,17 +119,22 @@ class BundleBackend:
         return OnCpu((folder / f"{NET}.onnx").read_bytes(), threads)
 
     def run(self, part: str, **inputs: np.ndarray) -> np.ndarray:
+        """Run one part."""
         if not self.whole:
             if part == "decide":
                 return self.host.run(None, inputs)[0]
             return self.device([frame.astype(np.float32) for frame in inputs.values()])
         if part == "encode":  # the NPU encodes the whole window itself, so a view is just its frames
             return np.stack(list(inputs.values()), 1)
-        views = inputs["features"][0]
-        feeds = [frame[None].astype(np.float32) for frame in (*views[:, 0], *views[-1, 1:])]
+        state, cameras = inputs.get("state"), np.split(inputs["features"][0], len(self.metadata.cameras))
+        feeds = [frame[None].astype(np.float32) for views in cameras for frame in (*views[:, 0], *views[-1, 1:])]
         if "action_history" in inputs:
-            feeds.append(self.scaling.normalize(inputs["action_history"])[None])
-        return self.scaling.denormalize(self.device([*feeds, self.pred])[0])
+            feeds.append(self.actions.normalize_history(inputs["action_history"], state)[None])
+        if self.states:
+            feeds.append(self.states.normalize(state)[None, None])
+        chunk = self.device([*feeds, self.pred]).reshape(1, -1, self.metadata.config.action_dim)
+        return self.actions.denormalize(chunk, state)
 
     def close(self) -> None:
+        """Release the device."""
         self.resources.close()

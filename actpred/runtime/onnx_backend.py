@@ -10,11 +10,13 @@ import numpy as np
 
 from actpred.errors import ActpredError, first_line
 from actpred.metadata import ModelMetadata
+from actpred.runtime.backend import checksum
 
-METADATA_KEY, PARTS_KEY = "actpred.card", "actpred.parts"
+METADATA_KEY, PARTS_KEY, CHECKSUM_KEY = "actpred.card", "actpred.parts", "actpred.crc32"
 
 
 def session(model: bytes, threads: int = 1, optimize: bool = True, batch: int | None = None) -> Any:
+    """An ONNX Runtime session on the CPU."""
     import onnxruntime as ort
 
     options = ort.SessionOptions()
@@ -44,6 +46,8 @@ class OnnxBackend:
             properties = {}
         if METADATA_KEY not in properties:
             raise ActpredError(f"{source} is not a model made by actpred, or is damaged")
+        if CHECKSUM_KEY in properties and not data.endswith(checksum(memoryview(data)[:-8]).encode()):
+            raise ActpredError(f"{source} was damaged or edited; export it again")
         self.metadata = ModelMetadata.from_json(properties[METADATA_KEY], source)
         if threads is None:  # a small network loses more to coordination than it gains
             threads = 1 if self.metadata.config.backbone == "simple" else 0
@@ -58,7 +62,9 @@ class OnnxBackend:
             raise ActpredError(f"{source} was damaged or edited ({first_line(error)}); export it again") from None
 
     def run(self, part: str, **inputs: np.ndarray) -> np.ndarray:
+        """Run one part."""
         return self.parts[part].run([f"{part}/result"], inputs)[0]
 
     def close(self) -> None:
+        """Free the sessions."""
         self.parts.clear()

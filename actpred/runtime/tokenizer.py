@@ -27,6 +27,8 @@ def fetch_text(config: VlaConfig, instructions: set[str]) -> dict[str, Any]:
 
 
 class InstructionTokenizer:
+    """The tokenizer that a model file carries."""
+
     def __init__(self, metadata: ModelMetadata):
         assert metadata.text and isinstance(metadata.config, VlaConfig)
         self.tokenizer, self.max_len = Tokenizer.from_str(metadata.text["tokenizer"]), metadata.config.max_len

@@ -6,6 +6,8 @@ import numpy as np
 
 
 class TorchBackend:
+    """Runs a .pt file with torch."""
+
     name = "torch"
 
     def __init__(self, path: Path, threads: int | None = None):
@@ -22,10 +24,12 @@ class TorchBackend:
             self.policy.backbone.fold()
 
     def run(self, part: str, **inputs: np.ndarray) -> np.ndarray:
+        """Run one part."""
         import torch
 
         with torch.inference_mode():
             return self.policy.run(part, {name: torch.from_numpy(x) for name, x in inputs.items()}).numpy()
 
     def close(self) -> None:
+        """There is nothing to release."""
         pass

@@ -7,8 +7,12 @@ import torch
 from torch import Tensor
 
 from actpred.data.episodes import Episode
+from actpred.data.windows import frame_rows, past_actions
 from actpred.metadata import ModelMetadata
 from actpred.training.frame_cache import cached_frames
+
+STARTS = 0.02  # of the runs, at least, begin an episode: those steps decide whether the robot gets going
+MAX_REPEATS = 4  # of a start or a correction in one epoch
 
 
 @dataclass
@@ -20,7 +24,7 @@ class Batch:
     state: Tensor | None  # (runs, length, S)
     instruction: Tensor  # (runs, length), rows of `Steps.instructions`
     target: Tensor  # (runs, length, chunk, D)
-    valid: Tensor  # (runs, length, chunk), false past the episode's end
+    valid: Tensor  # (runs, length, chunk), false past the episode's end and where a policy drove
 
 
 class FrameStore:
@@ -29,12 +33,14 @@ class FrameStore:
     def __init__(self, episodes: list[Episode], metadata: ModelMetadata, workers: int, device: torch.device):
         paths = [path for episode in episodes for camera in metadata.cameras for path in episode.frames[camera]]
         self.row = {path: row for row, path in enumerate(paths)}
-        self.pixels = torch.from_numpy(cached_frames(paths, metadata.config.image_size, workers))
+        self.pixels = torch.from_numpy(cached_frames(paths, metadata, workers))
         if device.type == "cuda" and self.pixels.nbytes < torch.cuda.mem_get_info(device)[0] / 2:
             self.pixels = self.pixels.to(device)
 
 
 class WindowDataset:
+    """Episodes joined end to end, from which batches of windows are cut."""
+
     def __init__(
         self, episodes: list[Episode], metadata: ModelMetadata, frames: FrameStore | None, device: torch.device
     ):
@@ -44,7 +50,9 @@ class WindowDataset:
         self.firsts = self.ends - lengths
         self.episode = np.arange(len(episodes)).repeat(lengths)
         self.actions = np.concatenate([episode.actions for episode in episodes])
-        self.states = np.concatenate([e.states for e in episodes]) if metadata.states else None
+        self.states = np.concatenate([e.states for e in episodes]) if self.config.state_dim else None
+        self.demonstrated = np.concatenate([episode.demonstrated for episode in episodes])
+        self.corrections = np.concatenate([e.demonstrated & ~e.demonstrated.all() for e in episodes])
         texts, which = np.unique([episode.instruction or "" for episode in episodes], return_inverse=True)
         self.instructions, self.instruction = texts.tolist(), which[self.episode]
         self.pixels = frames.pixels if frames else None
@@ -55,30 +63,35 @@ class WindowDataset:
     def __len__(self) -> int:
         return len(self.actions)
 
+    def _teaching(self, starts: np.ndarray, length: int) -> np.ndarray:
+        """Those of the runs in which a person drove."""
+        steps = np.minimum(np.add.outer(starts, np.arange(length)), self.ends[self.episode[starts], None] - 1)
+        return starts[self.demonstrated[steps].any(1)]
+
     def tile(self, length: int) -> np.ndarray:
-        """Starts of runs that cover every step once."""
-        return np.concatenate([np.arange(*span, length) for span in zip(self.firsts, self.ends, strict=True)])
+        """Starts of runs that cover every demonstrated step once."""
+        starts = np.concatenate([np.arange(*span, length) for span in zip(self.firsts, self.ends, strict=True)])
+        return self._teaching(starts, length)
 
     def shuffled(self, length: int, random: np.random.Generator) -> np.ndarray:
-        """Starts of runs that cover every step, cut at new places on each call."""
+        """Starts of the runs of one epoch, in random order. Corrections are repeated to weigh as much as the rest."""
         starts = self.tile(length)
-        episode = self.episode[starts]
-        first, last = self.firsts[episode], np.maximum(self.firsts, self.ends - length)[episode]
-        shifted = starts + random.integers(length, size=len(self.firsts))[episode]
-        # A shift uncovers the first steps, which decide whether the robot gets going: they get a run of their own.
-        extra = self.firsts if length > 1 else self.firsts[:0]
-        return random.permutation(np.r_[extra, shifted.clip(first, last)])
+        firsts, corrections = self._teaching(self.firsts, length), starts[self.corrections[starts]]
+        more_firsts = min(MAX_REPEATS, round(STARTS * len(starts) / max(1, len(firsts))))
+        more_corrections = np.clip(len(starts) // max(1, len(corrections)) - 2, 0, MAX_REPEATS - 1)
+        return random.permutation(np.r_[starts, firsts.repeat(more_firsts), corrections.repeat(more_corrections)])
 
-    def batch(self, starts: np.ndarray, length: int) -> Batch:
+    def batch(self, starts: np.ndarray, length: int, delays: np.ndarray | int = 0) -> Batch:
+        """Runs of `length` steps. A run with a delay sees frames that many steps old."""
         config, episode = self.config, self.episode[starts]
         first, last = self.firsts[episode, None], self.ends[episode, None] - 1
         steps = starts[:, None] + np.arange(length)
-        now = np.minimum(steps, last)
-        past = now[..., None] + np.arange(-config.history_len, 0)
-        future = steps[..., None] + np.arange(config.chunk)
+        now, future = np.minimum(steps, last), steps[..., None] + np.arange(config.chunk)
+        targets = np.minimum(future, last[..., None])
         frames = None
         if self.pixels is not None:
-            rows = self.rows[(starts[:, None] + np.arange(1 - config.frame_len, length)).clip(first, last)]
+            seen = frame_rows(steps[:, -1] - delays, length + config.frame_len - 1, first[:, 0])
+            rows = self.rows[np.minimum(seen, last)]
             picked = self.pixels.index_select(0, torch.from_numpy(rows.ravel()).to(self.pixels.device))
             frames = picked.unflatten(0, rows.shape).to(self.device)
 
@@ -87,9 +100,9 @@ class WindowDataset:
 
         return Batch(
             frames=frames,
-            history=tensor(self.actions[past.clip(0)] * (past >= first[..., None])[..., None]),
+            history=tensor(past_actions(self.actions, now, config.history_len, first)),
             state=None if self.states is None else tensor(self.states[now]),
             instruction=tensor(self.instruction[now]),
-            target=tensor(self.actions[np.minimum(future, last[..., None])]),
-            valid=tensor(future <= last[..., None]),
+            target=tensor(self.actions[targets]),
+            valid=tensor(np.logical_and.accumulate((future == targets) & self.demonstrated[targets], 2)),
         )

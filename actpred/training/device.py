@@ -4,20 +4,24 @@ import ctypes
 import os
 import platform
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import distributed
 
+from actpred.config import FitOptions
 from actpred.errors import ActpredError
+from actpred.policies.base import Policy
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from malloc.h
 
 
 @dataclass
 class Hardware:
+    """The device of this process, and its place among torchrun's."""
+
     device: torch.device
     rank: int = 0
     world: int = 1
@@ -31,8 +35,14 @@ class Hardware:
         return torch.bfloat16 if native else torch.float32
 
     def autocast(self) -> torch.autocast:
+        """A context in which the network computes in `precision`."""
         mixed = self.precision != torch.float32
         return torch.autocast(self.device.type, self.precision if mixed else None, enabled=mixed)
+
+    def place(self, policy: Policy) -> Policy:
+        """Move a policy to the device. On Apple's GPU, some versions of torch get channels-last BatchNorm wrong."""
+        layout = torch.contiguous_format if self.device.type == "mps" else torch.channels_last
+        return policy.to(self.device, memory_format=layout)  # type: ignore[call-overload]
 
     def agree(self, value: Any) -> Any:
         """The first process's value, so that all of them stop at the same epoch."""
@@ -42,14 +52,9 @@ class Hardware:
         return box[0]
 
 
-@contextmanager
-def using_threads(count: int) -> Iterator[None]:
-    before = torch.get_num_threads()
-    torch.set_num_threads(count)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(before)
+def is_main() -> bool:
+    """Whether this is the process that speaks and saves."""
+    return os.environ.get("RANK", "0") == "0"
 
 
 def _keep_freed_memory() -> None:
@@ -60,7 +65,9 @@ def _keep_freed_memory() -> None:
 
 
 @contextmanager
-def claim(name: str) -> Iterator[Hardware]:
+def claim(options: FitOptions) -> Iterator[Hardware]:
+    """The hardware that the options ask for, with torchrun's other processes joined."""
+    name = options.device
     _keep_freed_memory()
     present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
     name = next(filter(present.get, present)) if name == "auto" else name
@@ -72,11 +79,12 @@ def claim(name: str) -> Iterator[Hardware]:
             raise ActpredError(f"each process needs a GPU of its own; use --nproc-per-node {cards} or --device cpu")
         torch.cuda.set_device(device)
         torch.backends.cudnn.deterministic = True
-    if int(os.environ.get("WORLD_SIZE", 1)) == 1:
-        yield Hardware(device)
-        return
-    distributed.init_process_group("nccl" if name == "cuda" else "gloo")
-    try:
-        yield Hardware(device, distributed.get_rank(), distributed.get_world_size())
-    finally:
-        distributed.destroy_process_group()
+    with ExitStack() as stack:
+        stack.callback(torch.set_num_threads, torch.get_num_threads())
+        torch.set_num_threads(options.threads or torch.get_num_threads())
+        hardware = Hardware(device)
+        if int(os.environ.get("WORLD_SIZE", 1)) > 1:
+            distributed.init_process_group("nccl" if name == "cuda" else "gloo")
+            stack.callback(distributed.destroy_process_group)
+            hardware = Hardware(device, distributed.get_rank(), distributed.get_world_size())
+        yield hardware

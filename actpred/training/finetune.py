@@ -1,26 +1,45 @@
-"""Starting from another model's weights when the new data has other statistics."""
+"""Starting from another model without losing what it knew."""
 
+import numpy as np
 import torch
 
+from actpred.metadata import ModelMetadata, Stats
+from actpred.model import ActionPredictor
 from actpred.policies.base import Policy
 
-MAX_STRETCH = 4
+MAX_STRETCH = 8  # a column that has changed by more is quicker to learn again than to learn in the old scale
+
+
+def _merge(old: Stats, new: Stats, blind: bool) -> Stats:
+    """The old scale, which the weights understand, and limits that cover both. Scripts set no limits for a robot."""
+    alike = abs(new.mean - old.mean) + new.std <= MAX_STRETCH * old.std
+    if blind:
+        alike &= old.std <= MAX_STRETCH * new.std
+    low, high = (new.low, new.high) if blind else (np.minimum(old.low, new.low), np.maximum(old.high, new.high))
+    return Stats(np.where(alike, old.mean, new.mean), np.where(alike, old.std, new.std), low, high)
+
+
+def inherit_metadata(new: ModelMetadata, old: ModelMetadata) -> None:
+    """Carry over the scales and the limits."""
+    blind = old.training["blind"]
+    for name in "actions", "states", "offsets":
+        if getattr(old, name) and getattr(new, name):
+            setattr(new, name, _merge(getattr(old, name), getattr(new, name), blind and not new.training["blind"]))
+    if not blind and old.max_change and new.max_change:
+        new.max_change = np.maximum(old.max_change, new.max_change).tolist()
 
 
 @torch.no_grad()
-def inherit(new: Policy, old: Policy) -> None:
-    """Copy the weights, then restate the action layers so that raw values keep their meaning."""
-    new.load_state_dict(old.state_dict())
-    ratio = new.actions.unit / old.actions.unit
-    shift = (new.actions.centre - old.actions.centre) / old.actions.unit
-    # A column whose range is now quite different is quicker to relearn than to unlearn from huge weights.
-    before, after = old.metadata.actions, new.metadata.actions
-    alike = (abs(before.mean - after.mean) + before.std <= MAX_STRETCH * after.std) & before.varies
-    keep = torch.from_numpy(alike | ~after.varies)
-    ratio, shift = ratio.where(keep, 1), shift.where(keep, 0)
-    if new.metadata.config.history_len:
-        new.history_in.bias.add_(new.history_in.weight @ shift)
-        new.history_in.weight.mul_(ratio)
-    relative = getattr(new.metadata.config, "action_head", "") == "relative"
-    new.action_out.bias.sub_(0 if relative else shift).div_(ratio)
-    new.action_out.weight.div_(ratio[:, None])
+def inherit_weights(new: Policy, old: Policy) -> None:
+    """Copy every layer that still means the same. The rest start afresh."""
+    before, after = old.metadata.config, new.metadata.config
+    fresh: set[torch.nn.Module | None] = set()
+    if old.metadata.training["blind"] and isinstance(new, ActionPredictor):
+        fresh.update(new.vision())  # these were never trained, and one is all zeros
+    if (before.normalize_actions, before.action_head) != (after.normalize_actions, after.action_head):
+        fresh.update([getattr(new, "history_in", None), new.action_out])
+    skipped = tuple(f"{name}." for name, part in new.named_children() if part in fresh)
+    weights = new.state_dict()
+    for name, value in old.state_dict().items():
+        if name in weights and weights[name].shape == value.shape and not name.startswith(skipped):
+            weights[name].copy_(value)

@@ -1,6 +1,5 @@
 """The one training loop."""
 
-import copy
 import sys
 import time
 from collections.abc import Iterator
@@ -11,36 +10,31 @@ import torch
 from tqdm import tqdm
 
 from actpred.errors import ActpredError
-from actpred.policies import checkpoint
-from actpred.policies.base import Policy
 from actpred.training.batches import Batch, WindowDataset
-from actpred.training.checkpoint_writer import CheckpointWriter
-from actpred.training.loss import Objective
+from actpred.training.checkpoint_writer import CheckpointWriter, finished
 from actpred.training.trainer import Trainer
+from actpred.training.validation import Validator
 from actpred.utils.console import say
 
+# People's actions are partly unpredictable, so the held-out error levels off long before control stops improving.
+AS_GOOD = 1.15  # a later epoch is preferred while its error is within this factor of the lowest
 
-def _run_length(policy: Policy, batch_size: int) -> int:
-    """Longer runs share more frames, but a batch must still mix at least four places."""
-    shares = policy.metadata.config.views > 1
-    return max(n for n in (1, 2, 4, 8) if n == 1 or (shares and batch_size % n == 0 and batch_size >= 4 * n))
+
+def _run_length(views: int, batch_size: int) -> int:
+    """Neighbouring steps share frames, but teach less than distant ones."""
+    return 2 if views > 1 and batch_size % 2 == 0 and batch_size >= 8 else 1
 
 
 def fit(trainer: Trainer, train: WindowDataset, held: WindowDataset, best: Path, last: Path) -> None:
+    """Train until the epochs or the patience run out, saving to `best` and `last` on the way."""
     options, hardware, metadata = trainer.options, trainer.hardware, trainer.policy.metadata
-    writer, judge = (
-        CheckpointWriter(trainer, best, last, options.resume),
-        Objective(trainer.average, held, trainer.recipe),
-    )
+    writer, validator = CheckpointWriter(trainer, best, last), Validator(trainer.average, held)
     if options.resume:
-        stored = checkpoint.read(last)[1]
-        for name, part in trainer.parts().items():
-            part.load_state_dict(copy.deepcopy(stored[name]))
-        trainer.updates, writer.weights = stored["updates"], copy.deepcopy(checkpoint.read(best)[1]["weights"])
-    length = _run_length(trainer.policy, options.batch_size)
+        writer.resume()
+    length = _run_length(metadata.config.views, options.batch_size)
     runs = -(-options.batch_size // length // hardware.world) * hardware.world
     per_epoch = -(-len(train.shuffled(length, np.random.default_rng(0))) // runs)
-    log, measure = metadata.training, "free_running" if trainer.recipe.free_running else "one_step"
+    log = metadata.training
     curves = log.setdefault("curves", [])
     bar = tqdm(
         total=options.epochs * per_epoch,
@@ -51,34 +45,32 @@ def fit(trainer: Trainer, train: WindowDataset, held: WindowDataset, best: Path,
         disable=hardware.rank > 0,
     )
 
-    def batches(epoch: int, order: np.ndarray) -> Iterator[tuple[Batch, float]]:
+    def batches(epoch: int) -> Iterator[tuple[Batch, float]]:
+        # Each epoch is seeded by its number, so a resumed run needs no generator state.
+        random = np.random.default_rng([options.seed, epoch])
+        torch.manual_seed(int(random.integers(2**62)) + hardware.rank)
+        order = np.resize(train.shuffled(length, random), (per_epoch, runs))[:, hardware.rank :: hardware.world]
         for index, starts in enumerate(order):
-            yield train.batch(starts, length), (epoch + index / per_epoch) / options.epochs
+            delays = random.random(len(starts)) < trainer.recipe.delay
+            yield train.batch(starts, length, delays), (epoch + index / per_epoch) / options.epochs
             bar.update()
 
-    def finished() -> bool:
-        return len(curves) >= min(options.epochs, log.get("best_epoch", 0) + options.patience)
-
     try:
-        while not finished():
+        while not finished(log):
             epoch, began = len(curves), time.perf_counter()
-            # Each epoch is seeded by its number, so a resumed run needs no generator state.
-            random = np.random.default_rng([options.seed, epoch])
-            torch.manual_seed(int(random.integers(2**62)) + hardware.rank)
-            order = np.resize(train.shuffled(length, random), (per_epoch, runs))[:, hardware.rank :: hardware.world]
-            loss = trainer.epoch(batches(epoch, order))
+            loss = trainer.epoch(batches(epoch))
             with hardware.autocast():
-                record = hardware.agree({"loss": loss, **judge.errors()})
+                record = hardware.agree({"loss": loss, "validation": validator.error()})
             if not np.isfinite([*record.values()]).all():
                 writer.save_best()
                 raise ActpredError(f"training diverged in epoch {epoch + 1}; try a lower --lr")
-            if not curves or record[measure] < curves[log["best_epoch"] - 1][measure]:
+            curves.append(record | {"seconds": time.perf_counter() - began})
+            if record["validation"] <= AS_GOOD * min(earlier["validation"] for earlier in curves):
                 writer.remember()
                 log["best_epoch"] = epoch + 1
-            curves.append(record | {"seconds": time.perf_counter() - began})
-            writer.save(force=finished())
+            writer.save(force=finished(log))
             bar.set_description(f"epoch {epoch + 1}/{options.epochs}", refresh=False)
-            bar.set_postfix(loss=record["loss"], validation=record[measure], refresh=False)
+            bar.set_postfix(record, refresh=False)
     except KeyboardInterrupt:
         bar.close()
         writer.save_best()

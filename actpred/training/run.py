@@ -1,32 +1,43 @@
 """One run of train or pretrain: from options and episodes to a model on disk."""
 
+from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 
 from actpred.config import FitOptions, VlaConfig
-from actpred.data.columns import measured_columns
+from actpred.data.columns import in_order, measured_columns
 from actpred.data.episodes import Episode, column_names, rate_of
-from actpred.data.split import check_fit, held_out, split
+from actpred.data.split import check_fit, held_out, split, trained_on
 from actpred.errors import ActpredError
 from actpred.metadata import ModelMetadata, Stats
 from actpred.model import ActionPredictor
 from actpred.policies import checkpoint
+from actpred.policies.base import Policy
 from actpred.training import device
 from actpred.training.batches import FrameStore, WindowDataset
-from actpred.training.finetune import inherit
+from actpred.training.checkpoint_writer import exclusive
+from actpred.training.choices import choose
+from actpred.training.finetune import inherit_metadata, inherit_weights
 from actpred.training.loop import fit
 from actpred.training.loss import Recipe
 from actpred.training.settings import Settings
+from actpred.training.statistics import measure
 from actpred.training.trainer import Trainer
 from actpred.utils.console import say
+from actpred.utils.fields import flag
 from actpred.utils.files import digest
 
 
+def fingerprint(episodes: list[Episode]) -> str:
+    """Changes whenever the steps to train on do."""
+    return digest(*(f"{e.key} {e.start} {len(e)} {e.instruction}".encode() for e in episodes))
+
+
 class TrainingRun:
-    """One run of train or pretrain."""
+    """Settles the settings, describes the model, and fits it."""
 
     def __init__(self, kind: type[FitOptions], given: dict[str, Any], prefix: str = ""):
         options = kind.pick(given)
@@ -37,79 +48,98 @@ class TrainingRun:
         self.source = self.last if options.resume else options.init_from
         self.parent = checkpoint.load(self.source) if self.source else None
         self.earlier = self.parent.metadata if self.parent else None
+        # A parent that has seen recordings fixes the cameras, the rate and the resize; scripts have none.
+        self.seeing = self.earlier if self.earlier and not self.earlier.training["blind"] else None
         self.settings = Settings(kind, given, self.earlier, self.source)
-        self.options, self.config = self.settings.options, self.settings.config
 
-    def metadata(self, episodes: list[Episode]) -> ModelMetadata:
-        """Settings that were not given come from the data."""
-        first, earlier = episodes[0], self.earlier
-        found = {"action_dim": first.actions.shape[1], "num_cameras": len(first.frames)}
-        found["state_dim"] = 0 if first.states is None else first.states.shape[1]
-        config = type(self.config).pick(found | self.settings.values)
-        wanted = getattr(config, "num_cameras", 1)
-        cameras = earlier.cameras if earlier and not earlier.training["blind"] else list(first.frames)[:wanted]
-        if first.frames and len(cameras) < wanted:
-            raise ActpredError(f"--num-cameras is {wanted} but {first.name} has {len(cameras)}")
-        named = any(episode.columns for episode in episodes)
+    @property
+    def options(self) -> Any:
+        """The options of the command, as far as they are settled."""
+        return self.settings.options
+
+    def tell(self, message: str) -> None:
+        """Print progress once, however many processes train."""
+        if message and device.is_main():
+            say(message)
+
+    def describe(self, episodes: list[Episode], data: str) -> tuple[ModelMetadata, list[Episode]]:
+        """The metadata of a model for these episodes, and the episodes with their columns in its order."""
+        first, earlier, seeing = episodes[0], self.earlier, self.seeing
+        for values, reason in choose(episodes, self.settings.values, fine_tuning=bool(seeing)):
+            if (taken := self.settings.suggest(values)) and reason:
+                self.tell(f"Using {' '.join(f'{flag(k)} {v}' for k, v in taken.items())}, because {reason}.")
+        config, inherited = self.settings.config, bool(earlier and earlier.training["named"])
+        cameras = seeing.cameras if seeing else list(first.frames)[: config.num_cameras] or ["main"]
+        if len(cameras) < config.num_cameras:
+            raise ActpredError(f"--num-cameras is {config.num_cameras} but {first.name} has {len(cameras)}")
+        named = inherited or any(episode.columns for episode in episodes)
+        columns = earlier.columns if earlier and (inherited or not named) else column_names(episodes)
+        episodes = [in_order(episode, columns) for episode in episodes]
+        kinds = next((e.column_kinds for e in episodes if e.column_kinds), seeing and seeing.column_kinds)
         metadata = ModelMetadata(
             policy=self.settings.policy,
             config=config,
-            actions=Stats.of(first.actions),
-            columns=earlier.columns if earlier and not named else column_names(episodes),
-            cameras=cameras or ["main"],
-            states=Stats.of(np.zeros((1, size))) if (size := getattr(config, "state_dim", 0)) else None,
-            rate=rate_of(episode.timestamps for episode in episodes),
-            column_kinds=next((episode.column_kinds for episode in episodes if episode.column_kinds), None),
-            training={"options": self.options.to_dict(), "named": named, "blind": not first.frames},
+            actions=Stats.of(first.actions),  # until the training steps are known
+            columns=columns,
+            cameras=cameras,
+            rate=rate_of(episode.timestamps for episode in episodes) or (seeing.rate if seeing else None),
+            training={"options": self.options.to_dict(), "named": named, "blind": not first.frames, "data": data},
+            column_kinds=kinds or None,
+            max_taps=seeing.max_taps if seeing else None,
         )
         remedy = f"--action-dim is {config.action_dim}; pass --action-dim {{width}}"
-        if "action_dim" not in self.settings.values:
+        if "action_dim" not in self.settings.given:
             remedy = f"{first.name} has {config.action_dim}; keep each robot's episodes in their own folder"
         check_fit(episodes, metadata, f"{self.source} has {config.action_dim}" if earlier else remedy)
+        if config.state_dim:
+            metadata.state_columns = (seeing and seeing.state_columns) or measured_columns(episodes)
         if isinstance(config, VlaConfig):
             from actpred.runtime.tokenizer import fetch_text
 
             metadata.text = earlier.text if earlier else fetch_text(config, {e.instruction or "" for e in episodes})
-        return metadata
+        return metadata, episodes
 
-    def run(self, episodes: list[Episode], recipe: Recipe) -> Path | None:
+    def fit(self, metadata: ModelMetadata, episodes: list[Episode], recipe: Recipe) -> Path | None:
         """Returns the best model, or None in the helper processes of torchrun."""
-        options, metadata = self.options, self.metadata(episodes)
-        gap = max(metadata.config.frame_len, metadata.config.history_len) + metadata.config.chunk
-        fitted, used = split(episodes, options.val_split, gap, options.seed)
-        metadata.actions = Stats.of(np.concatenate([episode.actions for episode in fitted]))
-        changes = [abs(np.diff(episode.actions, axis=0)).max(0, initial=0) for episode in fitted]
-        metadata.max_change = np.max(changes, 0).tolist()
-        if metadata.states:
-            metadata.state_columns = measured_columns(fitted)
-            metadata.states = Stats.of(np.concatenate([episode.states for episode in fitted]))
-        data = digest(*(f"{e.key} {e.start} {len(e)} {e.instruction}".encode() for e in episodes))
-        metadata.training |= {"used": used, "data": data, "steps": sum(map(len, fitted))}
+        options, config = self.options, metadata.config
+        gap = max(config.frame_len, config.history_len) + config.chunk
         if options.resume and self.earlier:
-            if self.earlier.training["data"] != data:
+            if self.earlier.training["data"] != metadata.training["data"]:
                 raise ActpredError(f"the data has changed since {self.last} was saved; use --init-from instead")
-            metadata.training = self.earlier.training | metadata.training
-        options.checkpoint_dir.mkdir(parents=True, exist_ok=True)
+            metadata = replace(self.earlier, training=self.earlier.training | metadata.training)
+        else:
+            seen = self.seeing.training["used"] if self.seeing else {}
+            metadata.training["used"] = split(episodes, options.val_split, options.seed, seen)
+        fitted, held = trained_on(episodes, metadata.training["used"], gap), held_out(episodes, metadata)
+        if not options.resume:
+            measure(metadata, fitted)
+            if self.earlier:
+                inherit_metadata(metadata, self.earlier)
 
-        with device.claim(options.device) as machine:
-            torch.manual_seed(options.seed)
-            policy = checkpoint.build(metadata, fetch=not self.earlier)
-            if self.parent and not options.resume:
-                inherit(policy, self.parent)
-            frames = None
-            if episodes[0].frames:
-                frames = FrameStore(episodes, metadata, options.num_workers, machine.device)
-            elif isinstance(policy, ActionPredictor):
-                policy.disable_vision()
-            else:
-                raise ActpredError(f"pretraining is for the default policy, and {options.init_from} is not one")
-            train, held = (
-                WindowDataset(part, metadata, frames, machine.device) for part in (fitted, held_out(episodes, metadata))
+        with exclusive(self.last) if device.is_main() else nullcontext(), device.claim(options) as hardware:
+            policy = self._build(metadata)
+            frames = (
+                FrameStore(episodes, metadata, options.num_workers, hardware.device) if episodes[0].frames else None
             )
-            metadata.training["parameters"] = parameters = sum(weight.numel() for weight in policy.parameters())
-            if machine.rank == 0:
-                where = f"{machine.device.type}, {str(machine.precision).removeprefix('torch.')}"
-                say(f"Training {parameters:,} parameters on {len(train):,} steps, {len(held):,} held out ({where})")
-            trainer = Trainer(policy.to(machine.device), train, options, recipe, machine)
-            fit(trainer, train, held, self.best, self.last)
-            return None if machine.rank else self.best
+            train = WindowDataset(fitted, metadata, frames, hardware.device)
+            parameters = sum(weight.numel() for weight in policy.parameters())
+            metadata.training |= {"parameters": parameters, "steps": int(train.demonstrated.sum())}
+            self.tell(
+                f"Training {parameters:,} parameters on {len(train):,} steps, {sum(map(len, held)):,} held out "
+                f"({hardware.device.type}, {str(hardware.precision).removeprefix('torch.')})"
+            )
+            trainer = Trainer(hardware.place(policy), train, options, recipe, hardware)
+            judged = [episode for episode in held if episode.demonstrated.any()] or fitted
+            fit(trainer, train, WindowDataset(judged, metadata, frames, hardware.device), self.best, self.last)
+        return self.best if device.is_main() else None
+
+    def _build(self, metadata: ModelMetadata) -> Policy:
+        torch.manual_seed(self.options.seed)
+        policy = checkpoint.build(metadata, fetch=not self.seeing and not self.options.resume)
+        if self.parent and not self.options.resume:
+            inherit_weights(policy, self.parent)
+        if metadata.training["blind"]:
+            if not isinstance(policy, ActionPredictor):
+                raise ActpredError(f"pretraining is for the default policy, and {self.source} is not one")
+            policy.disable_vision()
+        return policy

@@ -1,4 +1,4 @@
-"""A run's settings. Flags outrank a stored model's settings, which outrank presets and defaults."""
+"""A run's settings. Flags outrank a stored model's settings, then presets, the data and defaults."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -15,16 +15,20 @@ FREE_ON_RESUME = {
     "epochs",
     "patience",
     "num_workers",
+    "threads",
     "device",
     "checkpoint_dir",
     "data_dir",
     "mt_dir",
 }
-FREE_ON_FINE_TUNE = {"preset", "dropout", "normalize_actions", "kl_weight", "n_action_steps"}
+FREE_ON_FINE_TUNE = {"preset", "crop", "dropout", "normalize_actions", "kl_weight", "n_action_steps"}
 FREE_ON_FINE_TUNE |= {"use_temporal_ensembling", "temporal_ensembling_coeff"}
+UNKNOWN_TO_SCRIPTS = {"state_dim", "num_cameras", "action_head", "action_chunk_size", "n_action_steps"}
 
 
 class Settings:
+    """The options of the command and of its policy, checked against each other and against a stored model."""
+
     def __init__(
         self,
         kind: type[FitOptions],
@@ -37,14 +41,16 @@ class Settings:
             stored = {"policy": earlier.policy, **earlier.config.to_dict()}
             options = earlier.training["options"]
             stored |= options if resume else {"preset": options.get("preset", "full")}
+            if earlier.training["blind"] and not resume:
+                stored = {name: value for name, value in stored.items() if name not in UNKNOWN_TO_SCRIPTS}
         values = stored | given
         self.policy: str = values.get("policy", "default")
         kind.pick(values)  # refuses an unknown policy
         presets, preset = POLICIES[self.policy].presets, values.get("preset", "full")
         if preset not in presets:
             raise ActpredError(f"--preset {preset} does not apply to --policy {self.policy}, which is small already")
-        self.values = presets[preset] | values
-        self.options, self.config = kind.pick(self.values), POLICIES[self.policy].config.pick(self.values)
+        self.kind, self.given, self.values = kind, given, presets[preset] | values
+        self.suggest({})
 
         chosen = self.options.to_dict() | self.config.to_dict()
         if odd := given.keys() - chosen.keys():
@@ -55,6 +61,13 @@ class Settings:
         for name in sorted(stored.keys() & given.keys() - (FREE_ON_RESUME if resume else FREE_ON_FINE_TUNE)):
             if chosen[name] != stored[name]:
                 raise ActpredError(f"{source} was made with {flag(name)} {stored[name]}; leave that flag out")
+
+    def suggest(self, values: dict[str, Any]) -> dict[str, Any]:
+        """Take those of `values` that nothing has set yet, and return them."""
+        taken = {name: value for name, value in values.items() if name not in self.values}
+        self.values |= taken
+        self.options, self.config = self.kind.pick(self.values), POLICIES[self.policy].config.pick(self.values)
+        return taken
 
     @classmethod
     def check_early(cls, kind: type[FitOptions], given: dict[str, Any]) -> None:

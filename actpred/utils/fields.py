@@ -14,6 +14,8 @@ MAX_SIDE = 1024
 
 
 class Size(NamedTuple):
+    """The size of a picture in pixels."""
+
     height: int
     width: int
 
@@ -28,16 +30,39 @@ class Size(NamedTuple):
         return cls(height, width)
 
 
+class Crop(NamedTuple):
+    """The percentage of a frame that is cut off at each edge."""
+
+    top: float = 0.0
+    bottom: float = 0.0
+    left: float = 0.0
+    right: float = 0.0
+
+    def __str__(self) -> str:
+        return ",".join(f"{edge:g}" for edge in self)
+
+    @classmethod
+    def of(cls, value: Any) -> "Crop":
+        """From 40, "40,10" or up to four numbers."""
+        edges = value if isinstance(value, tuple | list) else str(value).replace("%", "").replace(",", " ").split()
+        crop = cls(*map(float, edges))
+        if not (all(edge >= 0 for edge in crop) and crop.top + crop.bottom <= 90 and crop.left + crop.right <= 90):
+            raise ValueError
+        return crop
+
+
 def option(default: Any, help: str, low: float = 0, high: float = 2**31, **more: Any) -> Any:
-    """A field with its help. `more` may hold `choices` or `positional`."""
+    """A field with its help. `more` may hold `choices`, `positional`, `negatable` or `from_data`."""
     return dataclasses.field(default=default, metadata={"help": help, "low": low, "high": high, **more})
 
 
 def required(help: str, **more: Any) -> Any:
+    """A field with no default."""
     return option(dataclasses.MISSING, help, **more)
 
 
 def flag(name: str) -> str:
+    """The command-line spelling of a field's name."""
     return "--" + name.replace("_", "-")
 
 
@@ -53,10 +78,11 @@ def convert(field: dataclasses.Field, value: Any) -> Any:
     if value is None and isinstance(field.type, UnionType):
         return None
     try:
-        value = Size.of(value) if kind is Size else kind(value)
+        value = kind.of(value) if kind in (Size, Crop) else kind(value)
     except (TypeError, ValueError, OverflowError):
-        wanted = {int: "a whole number", float: "a number", Size: "64 or WIDTHxHEIGHT"}.get(kind, "text")
-        raise ActpredError(f"{flag(field.name)} takes {wanted}, not {value!r}") from None
+        wanted = {int: "a whole number", float: "a number", Size: "64 or WIDTHxHEIGHT"}
+        wanted[Crop] = "up to four percentages, TOP,BOTTOM,LEFT,RIGHT, that leave a tenth of each side"
+        raise ActpredError(f"{flag(field.name)} takes {wanted.get(kind, 'text')}, not {value!r}") from None
     if kind is Size and not 16 <= min(value) <= max(value) <= MAX_SIDE:
         raise ActpredError(f"{flag(field.name)} must be 16 to {MAX_SIDE} pixels a side, not {value}")
     if kind in (int, float) and not rule["low"] <= value <= rule["high"]:
@@ -69,6 +95,8 @@ def convert(field: dataclasses.Field, value: Any) -> Any:
 
 @dataclasses.dataclass(kw_only=True)
 class Options:
+    """The base of every set of options. Values are converted and checked on construction."""
+
     def __post_init__(self) -> None:
         for name, field in self.fields().items():
             setattr(self, name, convert(field, getattr(self, name)))
@@ -99,4 +127,5 @@ class Options:
         return cls(**values)
 
     def to_dict(self) -> dict[str, Any]:
-        return {name: str(v) if isinstance(v, Path | Size) else v for name, v in vars(self).items()}
+        """The values as JSON can hold them."""
+        return {name: str(v) if isinstance(v, Path | Size | Crop) else v for name, v in vars(self).items()}

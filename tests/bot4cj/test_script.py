@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from actpred.bot4cj import script
 from actpred.bot4cj.expression import evaluate
-from actpred.data.split import split
+from actpred.data.split import split, trained_on
 from actpred.pretrain import load_scripts
 
 WORDS = ["@Action", "@Vars", "@Alias", "@if(x)", "@Struct", "s1.A", "name", "value", "$(", "$(1/0)", *"@;\n#-1)"]
@@ -112,5 +112,5 @@ def test_copies_stay_on_one_side_and_bad_files_are_named(tmp_path, capsys):
     episodes = load_scripts(tmp_path, 18, None)
     assert "song.mt, line 1: not motion" in capsys.readouterr().err
     for seed in range(5):
-        fitted = split(episodes, 0.25, 6, seed)[0]
+        fitted = trained_on(episodes, split(episodes, 0.25, seed, {}), 6)
         assert np.unique([e.actions[0, 0] for e in fitted], return_counts=True)[1].tolist() == [3, 3, 3]

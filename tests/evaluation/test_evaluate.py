@@ -52,7 +52,11 @@ class Copier:
     """Repeats its last action, nudged by the picture."""
 
     metadata = ModelMetadata(
-        "default", DefaultConfig(action_dim=1, image_size=16), Stats.of(np.array([[-1], [1]])), ["a"], ["main"]
+        "default",
+        DefaultConfig(action_dim=1, image_size=16, action_chunk_size=1),
+        Stats.of(np.array([[-1], [1]])),
+        ["a"],
+        ["main"],
     )
 
     def run(self, part, features=None, action_history=None, **frames):

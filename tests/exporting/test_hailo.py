@@ -49,16 +49,18 @@ def test_a_bundle_matches_torch_in_the_known_form(bundle, pt, capsys):
 
 
 def stand_in(path, log):
-    """HailoRT's interface over ONNX Runtime. Like the real one, it lists the inputs out of order."""
+    """HailoRT's interface over ONNX Runtime. Like a Hailo-8's, it lists the inputs out of order, and needs a scheduler."""
     session = onnxruntime.InferenceSession(path)
     streams = {f"policy/input_layer{n}": value for n, value in enumerate(session.get_inputs(), 1)}
-    floats = set()
+    floats, scheduler = set(), []
 
     def stream(name):
         shape = (streams.get(name) or session.get_outputs()[0]).shape[1:]
         return SimpleNamespace(shape=shape, set_format_type=lambda kind: floats.add((name, kind)))
 
     def run(bindings, timeout):
+        if scheduler != ["turns"]:
+            raise RuntimeError("HAILO_STREAM_NOT_ACTIVATED")
         assert floats == {(name, "f32") for name in [*streams, "out"]}
         given = bindings[0]["input_buffers"]
         assert all(buffer.flags.c_contiguous for buffer in given.values())
@@ -75,9 +77,26 @@ def stand_in(path, log):
 
     model = SimpleNamespace(input_names=[*streams][::-1], output_names=["out"], input=stream, output=stream)
     model.configure = lambda: held("model", create_bindings=dict, run=run)
-    return SimpleNamespace(
-        FormatType=SimpleNamespace(FLOAT32="f32"), VDevice=lambda: held("device", create_infer_model=lambda _: model)
-    )
+
+    class VDevice:
+        create_params = staticmethod(lambda: SimpleNamespace(scheduling_algorithm="none"))
+
+        def __new__(cls, params=None):
+            scheduler.append(params and params.scheduling_algorithm)
+            return held("device", create_infer_model=lambda _: model)
+
+    kinds = {"FormatType": {"FLOAT32": "f32"}, "HailoSchedulingAlgorithm": {"NONE": "none", "ROUND_ROBIN": "turns"}}
+    return SimpleNamespace(VDevice=VDevice, **{name: SimpleNamespace(**values) for name, values in kinds.items()})
+
+
+@pytest.mark.parametrize("name", ["policy.onnx", "manifest.json"])
+def test_a_damaged_bundle_is_refused(bundle, name):
+    path = Path(shutil.copytree(bundle, "damaged"), name)
+    content = bytearray(path.read_bytes())
+    content[content.index(b"1", len(content) // 2)] ^= 2
+    path.write_bytes(content)
+    with pytest.raises(ActpredError, match="damaged"):
+        drive("damaged")
 
 
 def test_a_compiled_bundle_binds_by_name_and_releases_the_device(bundle, monkeypatch, capsys):

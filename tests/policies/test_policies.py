@@ -31,7 +31,8 @@ FAMILIES = {
     "default mobilenet": {"backbone": "mobilenet", "image_size": "48x32", "attn_dim": 16, "attn_layers": 1},
     "act tiny relative": ACT | {"preset": "tiny", "action_head": "relative", "frame_len": 3, "in_channels": 1},
     "act resnet": ACT | {"backbone": "resnet18", "frame_len": 2, "image_size": 64},
-    "act efficientnet": ACT | {"backbone": "test_efficientnet", "use_cvae": False, "use_spatial_softmax": False},
+    "act efficientnet": ACT
+    | {"backbone": "test_efficientnet", "use_cvae": False, "objective": "flow", "use_spatial_softmax": False},
     "act vit": ACT | {"backbone": "vit_tiny_patch16_224", "num_cameras": 1, "state_dim": 0},
     "vla patches": VLA | {"tokenizer": "TEXT"},
     "vla pretrained": VLA | {"text_model": "TEXT", "backbone": "test_resnet", "action_chunk_size": 3, "history_len": 2},
@@ -122,4 +123,4 @@ def test_configurations_round_trip_and_refuse_contradictions():
     with pytest.raises(ActpredError, match="cannot exceed"):
         ActConfig(n_action_steps=9, use_temporal_ensembling=False)
     with pytest.raises(ActpredError, match="must be 1"):
-        ActConfig(n_action_steps=2)
+        ActConfig(n_action_steps=2, use_temporal_ensembling=True)

@@ -73,7 +73,7 @@ def test_outputs_stay_in_range_and_nonsense_is_an_error(model):
 @pytest.mark.parametrize("value", [np.nan, np.inf])
 def test_a_broken_network_gives_no_action(pt, paths, refused, value):
     metadata, stored = checkpoint.read(pt)
-    checkpoint.save(Path("bad.pt"), metadata, stored["weights"] | {"action_out.bias": torch.full((3,), value)})
+    checkpoint.save(Path("bad.pt"), metadata, stored["weights"] | {"action_out.out.bias": torch.full((6,), value)})
     assert "NaN or infinity" in refused("--model", "bad.pt", "--images", *paths)
 
 
@@ -83,6 +83,7 @@ def test_the_plain_graph_follows_its_contract(pt, onnx_file):
         ("images", "tensor(uint8)", ["batch", 3, 32, 32, 3]),
         ("action_history", "tensor(float)", ["batch", 5, 3]),
         ("predicted_action", "tensor(float)", ["batch", 3]),
+        ("action_chunk", "tensor(float)", ["batch", 2, 3]),
     ]
     windows = np.array([[dot(x, y, 32, 32) for x in (0.2, 0.4, 0.6)] for y in np.linspace(0.2, 0.8, 5)])
     history = np.tile(np.float32([90, 0.1, 7]), (5, 5, 1))
@@ -93,11 +94,18 @@ def test_the_plain_graph_follows_its_contract(pt, onnx_file):
 
 def test_a_mismatch_fails_the_export(pt, onnx_file, refused, monkeypatch):
     metadata, stored = checkpoint.read(pt)
-    checkpoint.save(Path("other.pt"), metadata, stored["weights"] | {"action_out.bias": torch.ones(3)})
+    checkpoint.save(Path("other.pt"), metadata, stored["weights"] | {"action_out.out.bias": torch.ones(6)})
     monkeypatch.setattr(onnx_graph, "trace_part", lambda *_: None)
     monkeypatch.setattr(onnx_splice, "pack", lambda *_: onnx_file.read_bytes())
     assert "differs from torch" in refused("export", "--model", "other.pt", "--output", "m.onnx")
     assert not Path("m.onnx").exists()
+
+
+def test_a_flipped_bit_anywhere_is_refused(model, paths, refused):
+    content = model.read_bytes()
+    for place in len(content) // 2, content.index(b'"high": [') + 9:
+        Path(model.name).write_bytes(content[:place] + bytes([content[place] ^ 2]) + content[place + 1 :])
+        assert "damaged" in refused("--model", model.name, "--images", *paths)
 
 
 class Trap:

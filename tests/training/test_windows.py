@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from actpred.config import ActConfig
 from actpred.data.episodes import Episode
-from actpred.data.split import held_out, split
+from actpred.data.split import held_out, split, trained_on
 from actpred.metadata import ModelMetadata, Stats
 from actpred.training.batches import WindowDataset
 
@@ -20,7 +20,7 @@ def counting(sizes):
     return [Episode(f"e{i}", f"k{i}", p[:, None].astype(np.float32), {"main": list(p)}) for i, p in enumerate(parts)]
 
 
-def card_for(**config):
+def metadata_for(**config):
     return ModelMetadata("act", ActConfig(action_dim=1, **config), Stats.of(np.zeros((1, 1))), ["a"], ["main"])
 
 
@@ -28,7 +28,7 @@ def card_for(**config):
 def test_windows_match_a_plain_loop_and_cover_every_step(sizes, frame_len, history_len, chunk, length, seed):
     episodes, metadata = (
         counting(sizes),
-        card_for(frame_len=frame_len, history_len=history_len, action_chunk_size=chunk),
+        metadata_for(frame_len=frame_len, history_len=history_len, action_chunk_size=chunk),
     )
     numbers = range(sum(sizes) + 1)
     frames = SimpleNamespace(row={n: n for n in numbers}, pixels=torch.tensor(numbers))
@@ -48,14 +48,35 @@ def test_windows_match_a_plain_loop_and_cover_every_step(sizes, frame_len, histo
 
 @given(lengths.filter(lambda sizes: sum(sizes) > 1), st.floats(0.05, 0.5), st.integers(0, 9))
 def test_no_step_is_on_both_sides(sizes, share, seed):
-    episodes, metadata = counting(sizes), card_for()
-    fitted, metadata.training["used"] = split(episodes, share, 6, seed)
+    episodes, metadata = counting(sizes), metadata_for()
+    metadata.training["used"] = split(episodes, share, seed, {})
+    fitted = trained_on(episodes, metadata.training["used"], 6)
     ours, theirs = ({n for e in part for n in e.frames["main"]} for part in (fitted, held_out(episodes, metadata)))
     assert ours and theirs and not ours & theirs
 
 
 def test_a_single_episode_is_split_in_time_with_a_gap():
-    episodes, metadata = counting([100]), card_for()
-    [fitted], metadata.training["used"] = split(episodes, 0.15, 6, 0)
+    episodes, metadata = counting([100]), metadata_for()
+    metadata.training["used"] = split(episodes, 0.15, 0, {})
+    [fitted] = trained_on(episodes, metadata.training["used"], 6)
     [held] = held_out(episodes, metadata)
     assert (fitted.frames["main"], held.frames["main"]) == (list(range(1, 80)), list(range(86, 101)))
+
+
+@given(st.integers(0, 99))
+def test_enough_is_held_out_and_never_what_a_parent_trained_on(seed):
+    episodes, metadata = counting([900, 700, 600, 20, 30, 40]), metadata_for()
+    metadata.training["used"] = parent = split(episodes[:2], 0.15, 0, {})
+    unseen = {n for e in held_out(episodes, metadata) for n in e.frames["main"]}
+    metadata.training["used"] = split(episodes, 0.15, seed, parent)
+    held = {n for e in held_out(episodes, metadata) for n in e.frames["main"]}
+    assert held <= unseen and len(held) > 0.11 * 2290
+
+
+def test_corrections_weigh_more_and_the_policys_steps_are_only_context():
+    episodes = counting([400, 100])
+    episodes[1].by_policy = np.arange(100) < 80
+    dataset = WindowDataset(episodes, metadata_for(history_len=1), None, torch.device("cpu"))
+    batch = dataset.batch(dataset.shuffled(1, np.random.default_rng(0)), 1)
+    counts = np.bincount(batch.target[:, 0, 0, 0].int())
+    assert (counts[200], counts[401:481].max(), counts[490]) == (1, 0, 4) and 480 in batch.history

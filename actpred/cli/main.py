@@ -20,6 +20,7 @@ COMMANDS = {  # each is a module in this folder, with its flags in OPTIONS and a
     "demo": "record, train, export and drive a simulated robot",
     "import": "convert a tub, a LeRobot data set or a CSV log",
     "inspect": "say whether episodes are worth training on, or describe a model",
+    "edit": "leave out or restore episodes and steps, trim idle ends, name columns",
     "pretrain": "learn motion from bot4cj .mt scripts",
     "train": "train a policy on recorded episodes",
     "eval": "say whether a model will work, on episodes or in a simulator",

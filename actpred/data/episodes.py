@@ -9,14 +9,17 @@ from pathlib import Path
 import numpy as np
 
 from actpred.bot4cj.script import COLUMNS
+from actpred.data.alignment import frame_rows, was_trimmed
+from actpred.data.edits import FILE, Edits, Span, check_kinds, spans_text
 from actpred.errors import ActpredError, first_line
 from actpred.images import SUFFIXES
 from actpred.utils.arrays import runs
-from actpred.utils.console import warn
+from actpred.utils.console import command_line, warn
 from actpred.utils.files import digest, listing
 
 MAIN = "main"  # the camera whose frames are in images/
 MAX_RATE = 120.0  # faster timestamps come from a converter or a simulator, not from a robot's clock
+Report = Callable[[str, list[Span]], None]
 
 
 @dataclasses.dataclass
@@ -123,99 +126,109 @@ def episode_folders(root: Path) -> list[Path]:
 
 
 def load_episodes(root: Path) -> list[Episode]:
-    """Every run of steps in a data folder."""
+    """Every run of steps in a data folder, without what the user left out."""
     episodes = [episode for folder in episode_folders(root) for episode in read_folder(folder)]
     if not episodes:
-        raise ActpredError(f"{root} holds no step that has both a frame and an action")
+        raise no_steps(root)
     return episodes
 
 
-def read_folder(folder: Path, warn: Callable[[str], None] = warn) -> list[Episode]:
-    """The runs of steps in one episode folder."""
+def no_steps(root: Path) -> ActpredError:
+    """The error for a data folder with nothing to use."""
+    if any((folder / FILE).exists() for folder in episode_folders(root)):
+        return ActpredError(f"every step in {root} is left out; run {command_line('edit', root, '--restore')}")
+    return ActpredError(f"{root} holds no step that has both a frame and an action")
+
+
+def frame_files(folder: Path) -> dict[str, list[str]]:
+    """The names of an episode's frames, by camera."""
     names = sorted(p.name for p in folder.iterdir() if re.fullmatch("images(_.+)?", p.name) and p.is_dir())
-    files = {name[len("images_") :] or MAIN: listing(folder / name, SUFFIXES) for name in names}
-    actions = _numbers(folder / "actions.npy")
+    return {name[len("images_") :] or MAIN: listing(folder / name, SUFFIXES) for name in names}
+
+
+def read_folder(folder: Path, report: Report = lambda message, _: warn(message)) -> list[Episode]:
+    """The runs of steps in one episode folder. `report` hears of counts that differ, and at which steps."""
+    if (edits := Edits.read(folder)).left_out:
+        return []
+    files, actions = frame_files(folder), read_numbers(folder / "actions.npy")
     if actions is None and max(map(len, files.values()), default=0) > 1:
         raise ActpredError(f"{folder} has frames but no actions.npy; restore it or move the folder away")
     if actions is None or not len(actions) or not any(files.values()):
-        warn(f"{folder} has no complete step; skipped")
+        report(f"{folder} has no complete step; skipped", [])
         return []
 
-    states, timestamps = _numbers(folder / "states.npy"), _numbers(folder / "timestamps.npy", np.float64)
-    if states is not None and len(states) != len(actions):
-        warn(f"{folder} has {len(states)} states but {len(actions)} actions; using the steps that have both")
+    rows, kept = len(actions), edits.kept(len(actions))
+    states, flags = read_numbers(folder / "states.npy"), read_numbers(folder / "by_policy.npy")
+    clock = read_numbers(folder / "timestamps.npy", np.float64)
+    for name, values in {"actions": actions, "states": states, "timestamps": clock}.items():
+        if values is not None and len(bad := np.argwhere(~np.isfinite(values) & edits.kept(len(values))[:, None])):
+            raise NotFinite(folder / f"{name}.npy", bad)
+    for name, values in {"states": states, "by_policy": flags}.items():
+        if values is not None and abs(len(values) - rows) > 1 and any(map(was_trimmed, files.values())):
+            raise ActpredError(f"{folder}/{name}.npy has {len(values)} rows, actions.npy {rows}; trim both alike")
+
+    def mismatch(message: str, whole: np.ndarray) -> None:
+        if spans := runs(~whole & edits.kept(len(whole))):
+            report(f"{message}; using the {whole.sum()} steps that have both", spans)
+
+    if states is not None:
+        both = np.arange(max(len(states), rows)) < min(len(states), rows)
+        mismatch(f"{folder} has {len(states)} states but {rows} actions", both)
         actions = actions[: len(states)]
-    if timestamps is not None and len(timestamps) < len(actions):
-        warn(f"{folder} has {len(timestamps)} timestamps but {len(actions)} actions; ignoring the timestamps")
-        timestamps = None
-    frames = {c: align(folder / camera_folder(c), found, len(actions), warn) for c, found in files.items()}
-    spans = runs(map(all, zip(*frames.values(), strict=True)))
-    if not spans:
+    if clock is not None and len(clock) < len(actions):
+        report(f"{folder} has {len(clock)} timestamps but {rows} actions; ignoring the timestamps", [])
+    timestamps = None if clock is None or len(clock) < len(actions) else clock[:, 0]
+    frames, own_clock = {}, timestamps[:rows] if timestamps is not None and len(timestamps) <= rows + 1 else None
+    for camera, names in files.items():
+        images = folder / camera_folder(camera)
+        by_row = dict(zip(frame_rows(images, names, rows, own_clock).tolist(), names, strict=False))
+        paths = [f"{images}{os.sep}{by_row[row]}" if row in by_row else "" for row in range(rows)]
+        paired = np.array([*map(bool, paths), *[False] * (len(names) - rows)])
+        mismatch(f"{images} has {len(names)} frames for {rows} actions", paired)
+        frames[camera] = paths[: len(actions)]
+    complete = np.fromiter(map(all, zip(*frames.values(), strict=True)), bool)
+    if not complete.any():
         return []
-    instruction = " ".join(_text(folder / "instruction.txt").split())
-    columns = [line.strip() for line in _text(folder / "columns.txt").splitlines() if line.strip()]
-    if columns and len(columns) != actions.shape[1]:
-        raise ActpredError(f"{folder}/columns.txt names {len(columns)} columns, not {actions.shape[1]}")
-    by_policy = np.zeros(len(actions), bool)
-    if (flags := _numbers(folder / "by_policy.npy")) is not None:  # a crash can leave it a row short or long
-        by_policy[: len(flags)] = flags[: len(actions), 0] > 0
-    last_frame = Path(next(iter(frames.values()))[spans[-1][1] - 1]).read_bytes()
+
+    columns, kinds = _columns(folder, edits, actions.shape[1])
+    last_frame = Path(next(iter(frames.values()))[np.flatnonzero(complete)[-1]]).read_bytes()
     whole = Episode(
         name=str(folder),
         key=digest(actions.tobytes(), last_frame),
         actions=actions,
         frames=frames,
         states=states,
-        timestamps=None if timestamps is None else timestamps[:, 0],
-        instruction=instruction or None,
+        timestamps=timestamps,
+        instruction=" ".join(_text(folder / "instruction.txt").split()) or None,
         columns=columns or None,
-        column_kinds=_text(folder / "kinds.txt").split() or None,
-        by_policy=None if flags is None else by_policy,
+        column_kinds=kinds or None,
+        by_policy=None if flags is None else np.r_[flags[:, 0] > 0, np.zeros(rows, bool)],  # a crash leaves it short
     )
-    return [whole.cut(start, stop) for start, stop in spans]
+    return [whole.cut(start, stop) for start, stop in runs(complete & kept[: len(complete)])]
 
 
-def align(folder: Path, names: list[str], steps: int, warn: Callable[[str], None] = warn) -> list[str]:
-    """The path of each step's frame, or "" where it has none."""
-    numbers = _frame_numbers(names)
-    gaps = np.diff(numbers)
-    counted = len(numbers) > 0 and (len(gaps) == 0 or gaps.min() == 1) and numbers[0] < steps
-    positions = np.arange(len(names))
-    if len(names) != steps:
-        if (gaps == 0).any():
-            twin = int(gaps.argmin())
-            raise ActpredError(f"{folder}: {names[twin]} and {names[twin + 1]} share a number; delete one")
-        if counted:
-            positions = numbers - _first_number(folder, numbers, steps)
-        elif len(gaps) and (late := gaps > 1.5 * np.median(gaps)).any():
-            positions = positions[: late.argmax() + 1]  # names are times: after a gap the step is unknown
-        used = (positions < steps).sum()
-        warn(f"{folder} has {len(names)} frames but {steps} actions; using the {used} steps that have both")
-    elif counted and (gaps > 1).any():
-        after = names[int((gaps > 1).argmax())]
-        warn(f"{folder} skips a number after {after} but has a frame per action; pairing them in order")
-    by_step = dict(zip(positions.tolist(), names, strict=False))
-    return [f"{folder}{os.sep}{by_step[step]}" if step in by_step else "" for step in range(steps)]
+class NotFinite(ActpredError):
+    """NaN or infinity in steps that have not been left out."""
+
+    def __init__(self, path: Path, places: np.ndarray):
+        self.spans = runs(np.bincount(places[:, 0]) > 0)
+        command = command_line("edit", path.parent, "--leave-out", "--steps", spans_text(self.spans[:20]))
+        super().__init__(f"{path} has NaN or infinity at row {places[0, 0]}, column {places[0, 1]}; run {command}")
 
 
-def _frame_numbers(names: list[str]) -> np.ndarray:
-    """The first number in the names that varies; empty if they are not numbered in order."""
-    groups = zip(*(re.findall(r"\d+", name) for name in names), strict=False)
-    digits = next((group for group in groups if len(set(group)) > 1 or len(names) == 1), ())
-    numbers = np.array([int(text[-18:]) for text in digits], np.int64)
-    return numbers if (np.diff(numbers) >= 0).all() else numbers[:0]
+def _columns(folder: Path, edits: Edits, width: int) -> tuple[list[str], list[str]]:
+    names = edits.columns or [line.strip() for line in _text(folder / "columns.txt").splitlines() if line.strip()]
+    kinds = edits.kinds or _text(folder / "kinds.txt").lower().split()
+    kinds_file = folder / (FILE if edits.kinds else "kinds.txt")
+    for path, words in (folder / (FILE if edits.columns else "columns.txt"), names), (kinds_file, kinds):
+        if words and len(words) != width:
+            raise ActpredError(f"{path} names {len(words)} columns, not {width}")
+    check_kinds(kinds, kinds_file)
+    return names, kinds
 
 
-def _first_number(folder: Path, numbers: np.ndarray, steps: int) -> int:
-    """Whether frames count from 0 or 1. If the ends cannot tell, the neighbouring episodes do."""
-    if numbers[0] == 0 or numbers[-1] == steps:
-        return min(1, int(numbers[0]))
-    others = (listing(other, SUFFIXES)[:2] for other in folder.parent.parent.glob(f"*/{folder.name}") if other.is_dir())
-    firsts = [int(found[0]) for found in map(_frame_numbers, others) if len(found)]
-    return int(min([numbers[0], *firsts]) == 1)
-
-
-def _numbers(path: Path, dtype: type = np.float32) -> np.ndarray | None:
+def read_numbers(path: Path, dtype: type = np.float32) -> np.ndarray | None:
+    """A .npy file as (steps, columns), or None if there is no such file."""
     if not path.exists():
         return None
     try:
@@ -225,10 +238,7 @@ def _numbers(path: Path, dtype: type = np.float32) -> np.ndarray | None:
     if stored.dtype.kind not in "biuf" or stored.ndim not in (1, 2) or 0 in stored.shape[1:]:
         raise ActpredError(f"{path} must hold numbers as (steps, columns), not {stored.dtype} {stored.shape}")
     with np.errstate(over="ignore"):
-        values: np.ndarray = np.array(stored if stored.ndim == 2 else stored[:, None], dtype, order="C")
-    if len(bad := np.argwhere(~np.isfinite(values))):
-        raise ActpredError(f"{path} has NaN or infinity at row {bad[0, 0]}, column {bad[0, 1]}; fix that row")
-    return values
+        return np.array(stored if stored.ndim == 2 else stored[:, None], dtype, order="C")
 
 
 def _text(path: Path) -> str:

@@ -7,7 +7,7 @@ from PIL import Image
 
 from actpred.data.episodes import Episode
 from actpred.errors import ActpredError
-from actpred.images import decode
+from actpred.images import MAX_PIXELS, decode
 
 SIDE = 24  # cells; each is the mean of its pixels, which removes sensor noise
 BLACK, SPARK = 12, 48  # of 255: the brightest cell and the brightest pixel of a black frame
@@ -16,33 +16,45 @@ STILL = 3  # of 255, over all cells
 SAMPLES = 24  # frames that must be black before an episode counts as black
 
 
-def thumbnail(path: str) -> np.ndarray:
-    """(SIDE * SIDE, 3) colours, or NaN for a frame that cannot be read."""
+def _picture(path: str) -> Image.Image | None:
+    """The frame, perhaps smaller, or None if it cannot be read."""
     try:
         with Image.open(path, formats=["JPEG"]) as image:
-            image.draft("RGB", (2 * SIDE, 2 * SIDE))  # decodes a large JPEG several times faster
-            return _cells(image.convert("RGB"))
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):  # another format, or damaged
-        try:
-            return _cells(Image.fromarray(decode(path)))
-        except ActpredError:
-            return np.full((SIDE * SIDE, 3), np.nan, np.float32)
+            if image.width * image.height <= MAX_PIXELS:
+                image.draft("RGB", (2 * SIDE, 2 * SIDE))  # decodes a large JPEG several times faster
+                return image.convert("RGB")
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
+        pass  # another format, or damaged
+    try:
+        return Image.fromarray(decode(path))
+    except ActpredError:
+        return None
 
 
 def _cells(image: Image.Image) -> np.ndarray:
     return np.asarray(image.resize((SIDE, SIDE), Image.Resampling.BOX), np.float32).reshape(-1, 3)
 
 
-def is_black(path: str, cells: np.ndarray) -> bool:
-    """Whether a frame with this thumbnail shows nothing, not even a small light."""
-    return bool(cells.max() < BLACK and decode(path).max() < SPARK)
+def thumbnail(path: str) -> np.ndarray:
+    """(SIDE * SIDE, 3) colours, or NaN for a frame that cannot be read."""
+    image = _picture(path)
+    return np.full((SIDE * SIDE, 3), np.nan, np.float32) if image is None else _cells(image)
+
+
+def glance(path: str) -> tuple[bytes | None, bool]:
+    """A frame's pixels, or None if it cannot be read, and whether it shows nothing, not even a small light."""
+    if (image := _picture(path)) is None:
+        return None, False
+    pixels = image.tobytes()
+    dark = np.frombuffer(pixels, np.uint8).max() < SPARK
+    return pixels, bool(dark and _cells(image).max() < BLACK and decode(path).max() < SPARK)
 
 
 def all_black(episode: Episode) -> bool:
     """Whether no camera shows anything, in frames spread over the episode."""
     steps = np.unique(np.linspace(0, len(episode) - 1, SAMPLES).astype(int))
     paths = [paths[step] for step in steps for paths in episode.frames.values()]
-    return bool(paths) and all(is_black(path, thumbnail(path)) for path in paths)
+    return bool(paths) and all(glance(path)[1] for path in paths)
 
 
 def view(episode: Episode, step: int) -> np.ndarray:

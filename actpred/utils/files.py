@@ -10,6 +10,7 @@ from pathlib import Path
 
 
 def digest(*parts: bytes) -> str:
+    """A short name for this content."""
     return hashlib.sha256(b"\0".join(parts)).hexdigest()[:16]
 
 

@@ -45,6 +45,46 @@ def test_a_missing_frame_never_shifts_the_others(tmp_path, capsys, first, lost):
     assert "WARNING" in capsys.readouterr().err
 
 
+def trimmed(folder, rows, frames, clock):
+    """An episode of 12 steps of which only these rows and these frames are left."""
+    numbered(folder)
+    np.save(folder / "actions.npy", np.array(rows)[:, None])
+    if clock:
+        np.save(folder / "timestamps.npy", np.array(rows) / 20)
+    for lost in set(range(12)) - set(frames):
+        (folder / "images" / f"{lost:04d}.png").unlink()
+    return folder
+
+
+@pytest.mark.parametrize(
+    "rows, frames, clock, expected",
+    [
+        (range(3, 12), range(3, 12), False, range(3, 12)),
+        (range(3, 12), range(3, 11), True, range(3, 11)),
+        (range(3, 12), [3, 4, 6, 7, 8, 9, 10, 11], False, [3, 4, 6, 7, 8, 9, 10, 11]),
+        (range(3, 12), range(12), True, range(3, 12)),
+        (range(3, 12), range(4, 12), True, range(4, 12)),
+        (range(12), range(3, 12), False, range(3, 12)),
+        (range(12), range(3, 9), True, range(3, 9)),
+        (range(8), range(12), False, range(8)),
+        (range(11), [*range(5), *range(6, 12)], True, range(5)),
+        ([0, 1, 2, 7, 8, 9, 10, 11], [0, 1, 2, 7, 8, 9, 10], False, range(3)),
+        ([0, 1, 2, 7, 8, 9, 10, 11], [0, 1, 2, 7, 8, 9, 10, 11], True, [0, 1, 2, 7, 8, 9, 10, 11]),
+    ],
+)
+def test_trimming_by_hand_never_pairs_a_frame_with_another_action(tmp_path, rows, frames, clock, expected):
+    trimmed(tmp_path / "a", rows, frames, clock)
+    assert sum(pairs(tmp_path), []) == [(n, n) for n in expected]
+
+
+def test_an_unknown_pairing_is_refused(tmp_path):
+    with pytest.raises(ActpredError, match="0003.png to 0010.png, for 9 actions"):
+        load_episodes(trimmed(tmp_path / "a", range(3, 12), range(3, 11), False))
+    np.save(trimmed(tmp_path / "b", range(3, 12), range(3, 12), False) / "states.npy", np.arange(12))
+    with pytest.raises(ActpredError, match="states.npy has 12 rows"):
+        load_episodes(tmp_path / "b")
+
+
 def test_bad_data_gets_one_clear_line(tmp_path, refused):
     assert "holds no episodes" in refused("train", "--data-dir", tmp_path)
     folder = numbered(tmp_path / "a")

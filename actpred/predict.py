@@ -1,5 +1,6 @@
 """The one predictor, used by the robot, by evaluation and by the demo."""
 
+import copy
 import os
 from collections import deque
 from collections.abc import Mapping, Sequence
@@ -76,6 +77,7 @@ class ActionPredictorInference:
         self.columns, self.cameras, self.rate, self.bgr = metadata.columns, metadata.cameras, metadata.rate, bgr
         self.state_dim = config.state_dim
         self._scheduler = ChunkScheduler.choose(config, execution, stride, ensemble_coeff)
+        self.stride = self._scheduler.stride
         self.instruction: str | None = None
         self._token_ids = np.empty(0)
         self._text: np.ndarray | None = None
@@ -152,7 +154,11 @@ class ActionPredictorInference:
                 f"the model needs a list of {self.frame_len} images, oldest first, but got "
                 f"{1 if lone else len(images)}; at a cold start repeat the same frame"
             )
-        moments, span = [self._resize(image) for image in images], self.metadata.config.span
+        return self.encode_prepared([self._resize(image) for image in images])
+
+    def encode_prepared(self, moments: Sequence[Sequence[np.ndarray]] | np.ndarray) -> np.ndarray:
+        """Like `encode`, for (frames, cameras) pictures that `ModelMetadata.prepare` has cropped and resized."""
+        span = self.metadata.config.span
         return self._features([self._views_of(moments[i : i + span]) for i in range(self.metadata.config.views)])
 
     def decide(self, features: np.ndarray, action_history: ArrayLike | None, state: ArrayLike | None) -> np.ndarray:
@@ -160,6 +166,13 @@ class ActionPredictorInference:
         shape = self.history_len, self.action_dim
         history = np.zeros(shape) if action_history is None else action_history
         return self._decide(features, finite(history, shape, "the action history"), self._state(state))
+
+    def fork(self) -> Self:
+        """Another predictor on the same loaded model, for an episode of its own."""
+        other = copy.copy(self)
+        other._scheduler = ChunkScheduler(self._scheduler.length, self.stride, self._scheduler.decay)
+        other.reset()
+        return other
 
     def close(self) -> None:
         """Release the NPU, if one is in use."""
@@ -175,7 +188,7 @@ class ActionPredictorInference:
         by_camera = image if isinstance(image, Mapping) else {self.cameras[0]: image}
         if not all(camera in by_camera for camera in self.cameras):
             raise ActpredError(f"the model needs an image from each of the cameras {', '.join(self.cameras)}")
-        return [self.metadata.prepare(by_camera[name], self.bgr)[None] for name in self.cameras]
+        return [self.metadata.prepare(by_camera[name], self.bgr) for name in self.cameras]
 
     def _state(self, state: ArrayLike | None) -> np.ndarray | None:
         if state is not None and not self.state_dim:
@@ -187,8 +200,8 @@ class ActionPredictorInference:
             )
         return finite(state, (self.state_dim,), "the state") if self.state_dim else None
 
-    def _views_of(self, moments: list[list[np.ndarray]]) -> list[View]:
-        return [View(list(frames)) for frames in zip(*moments, strict=True)]
+    def _views_of(self, moments: Sequence[Sequence[np.ndarray]] | np.ndarray) -> list[View]:
+        return [View([frame[None] for frame in frames]) for frames in zip(*moments, strict=True)]
 
     def _features(self, views: list[list[View]]) -> np.ndarray:
         features = []

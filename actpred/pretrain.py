@@ -66,6 +66,8 @@ def pretrain(**given: Any) -> Path | None:
     run = TrainingRun(PretrainOptions, given, "pretrain_")
     scripts = load_scripts(run.options.mt_dir, run.settings.config.action_dim, run.options.step_ms)
     metadata, scripts = run.describe(scripts, fingerprint(scripts))
+    servos = np.any([script.driven(Path(episode.name))[: script.SERVOS] for episode in scripts], 0)
+    metadata.driven = [*servos.tolist(), *[True] * (metadata.config.action_dim - script.SERVOS)]
     # With no picture to rely on, the history must be trusted.
     best = run.fit(metadata, scripts, Recipe(offset=0, jitter=0.03, blank=0, raw_noise=run.options.noise_std))
     if best:

@@ -1,8 +1,8 @@
 """Train on a task and measure how the policy behaves: a line per seed, then the mean and spread.
 
-TASK is pusht, pusht-joints, racing, walker, catch, colours, or a folder of a car's episodes. A folder has no
-simulator, so its figure is the free-running error of its first column, the steering, on held-out steps.
-Any other flag goes to train, as in: racing --policy act --preset tiny
+TASK is pusht, pusht-joints, racing, walker, catch, pendulum, lander, colours, or a folder of a car's episodes.
+A folder has no simulator, so its figure is the free-running error of its first column,
+the steering, on held-out steps. Any other flag goes to train, as in: racing --policy act --preset tiny
 """
 
 import argparse
@@ -11,15 +11,16 @@ import tempfile
 import time
 from pathlib import Path
 
+import control_tasks  # noqa: F401  (it registers its environments)
 import numpy as np
 import pusht
 import racing  # noqa: F401  (it registers its environment)
 
 from actpred.cli.main import parse
-from actpred.data.cleaning import clean
-from actpred.data.episodes import load_episodes
 from actpred.data.split import held_out
+from actpred.evaluation.offline import episodes_for
 from actpred.evaluation.rollout import FIRST_SEED
+from actpred.export import in_memory
 from actpred.images import decode
 from actpred.predict import ActionPredictorInference
 from actpred.sim.environments import make, play, record_teacher, teacher_of
@@ -33,6 +34,8 @@ TASKS = {  # environment, episodes recorded, episodes scored
     "racing": ("Racing-v0", 20, 8),
     "walker": ("walker", 60, 50),
     "catch": ("catch", 50, 50),
+    "pendulum": ("Swing-v0", 40, 20),
+    "lander": ("Lander-v0", 24, 20),
     "colours": ("colours", 200, 50),
 }
 NEW_WORDINGS = ["move towards the {} orb", "the {} marker is your destination", "get close to whatever looks {}"]
@@ -67,7 +70,7 @@ def pilot(predictor, camera="clean", delay=0):
 
 
 def simulated_figures(model, task, options):
-    (name, _, trials), predictor = TASKS[task], ActionPredictorInference(model, threads=1)
+    (name, _, trials), predictor = TASKS[task], ActionPredictorInference(in_memory(model))
     env, seeds = make(name), range(options.first_scene, options.first_scene + (options.trials or trials))
 
     def score(act, words=lambda seed: None):
@@ -92,8 +95,8 @@ def simulated_figures(model, task, options):
 
 
 def recorded_figures(model, data_dir):
-    predictor = ActionPredictorInference(model, threads=1)
-    episodes = held_out(clean(load_episodes(data_dir))[0], predictor.metadata)
+    predictor = ActionPredictorInference(in_memory(model))
+    episodes = held_out(episodes_for(predictor.metadata, data_dir), predictor.metadata)
     wanted, figures = np.concatenate([episode.actions[:, 0] for episode in episodes]), {}
     for camera in "clean", "dim", "knocked":
         steered = []

@@ -17,7 +17,7 @@ class Racing(gym.Env):
     """The action is (steer, pedal), each from -1 to 1. A lap of a random track earns about 900."""
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": 50 / SUBSTEPS}
-    columns = ["steer", "pedal"]
+    columns, column_kinds = ["steer", "pedal"], ["speed", "speed"]
     action_space = gym.spaces.Box(-1, 1, (2,))
     observation_space = gym.spaces.Discrete(1)
 

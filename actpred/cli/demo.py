@@ -49,7 +49,7 @@ def run(given: dict[str, Any]) -> None:
     options = DemoOptions(**given)
     from actpred.evaluation import rollout
     from actpred.evaluation.offline import after_training
-    from actpred.export import export
+    from actpred.export import export, in_memory
     from actpred.pretrain import pretrain
     from actpred.sim.environments import make, play, record_teacher, teacher_of
     from actpred.train import train
@@ -73,7 +73,7 @@ def run(given: dict[str, Any]) -> None:
     say("== Training")
     best = train(data_dir=data, epochs=scaled(scenario.epochs), **flags)
     assert best
-    say(after_training(best, data))
+    say(after_training(best, data, in_memory(best)))
     say("== Exporting")
     say(export(model=best, output=model))
     say("== The ONNX model controls the robot, in scenes that it has not seen")

@@ -17,7 +17,8 @@ def run(given: dict[str, Any]) -> None:
 
     if best := train(**given):
         from actpred.evaluation.offline import after_training
-        from actpred.policies.checkpoint import read
+        from actpred.export import in_memory
 
-        print(after_training(best, Path(read(best)[0].training["options"]["data_dir"])))
+        backend = in_memory(best)
+        print(after_training(best, Path(backend.metadata.training["options"]["data_dir"]), backend))
         print(f"Next: {command_line('export', '--model', best, '--output', 'model.onnx')}")

@@ -4,11 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from actpred.data.episodes import Episode
+from actpred.data.episodes import Episode, declared
 
 FOLLOWS = 0.5  # standard deviations of a command, within which a position must follow it
 SMOOTH = 0.3  # standard deviations per step, on average; a gait moves further
-PARKED = 0.02  # of the largest standard deviation
+PARKED = 0.02  # of the largest standard deviation among the joints
+TREMBLE = 0.002  # of a column's own mean
 
 
 def in_order(episode: Episode, columns: list[str]) -> Episode:
@@ -20,10 +21,21 @@ def in_order(episode: Episode, columns: list[str]) -> Episode:
     return replace(episode, actions=episode.actions[:, order], columns=columns, column_kinds=kinds)
 
 
+def parked_columns(episodes: list[Episode]) -> np.ndarray:
+    """Which columns do not really move: constants, and joints that only tremble while others work."""
+    actions = np.concatenate([episode.actions for episode in episodes], dtype=float)
+    spread, joints = actions.std(0), declared(episodes, "position")
+    if episodes[0].states is not None and episodes[0].states.shape[1] == len(spread):  # a reading for each joint
+        joints = ~declared(episodes, "speed")
+    joints &= (abs(actions).max(0) > 1) | (np.ptp(actions, axis=0) < 0.5)  # a gripper may go from 0 to 1 beside degrees
+    parked = (spread <= TREMBLE * abs(actions.mean(0))) | (joints & (spread < PARKED * spread[joints].max(initial=0)))
+    return spread == 0 if parked.all() else parked
+
+
 def follows_positions(episodes: list[Episode], measured: list[int | None] | None) -> bool:
     """Whether the actions are a smooth path of positions, such as an arm's, and not speeds or a gait."""
     spread = np.concatenate([episode.actions for episode in episodes]).std(0)
-    moving = np.flatnonzero(spread > PARKED * spread.max())
+    moving = np.flatnonzero(~parked_columns(episodes))
     kinds = next((episode.column_kinds for episode in episodes if episode.column_kinds), None)
     if kinds:
         positions = all(kinds[i] == "position" for i in moving)

@@ -28,6 +28,7 @@ def time_steps(predictor: ActionPredictorInference, size: Size, seconds: float) 
 
 
 def bench(options: BenchOptions) -> dict[str, float | str]:
+    """The median and the 99th percentile of a step's time."""
     size = Size.of(options.frame_size) if re.fullmatch(r"\d+(x\d+)?", options.frame_size) else Size(0, 0)
     if not 0 < size.height * size.width <= MAX_PIXELS:
         raise ActpredError(f"--frame-size takes a camera's WIDTHxHEIGHT, not {options.frame_size!r}")

@@ -1,75 +1,127 @@
 """`eval --data-dir`, and the short form of it that ends training."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from actpred.data.cleaning import clean
 from actpred.data.columns import in_order
-from actpred.data.episodes import load_episodes
+from actpred.data.episodes import Episode, load_episodes
 from actpred.data.split import check_fit, held_out
 from actpred.errors import ActpredError
 from actpred.evaluation import report
+from actpred.evaluation.evidence import Evidence, gather
 from actpred.evaluation.options import EvalOptions
-from actpred.evaluation.replay import column_errors, replay
-from actpred.evaluation.verdict import judge, sentences
+from actpred.evaluation.replay import Replay, Replayer
+from actpred.evaluation.verdict import CANNOT_TELL, Commands, column_verdicts, headline, judge, scores
+from actpred.metadata import ModelMetadata
 from actpred.predict import ActionPredictorInference
+from actpred.runtime.backend import Backend
 from actpred.utils.arrays import plain
-from actpred.utils.console import table
+from actpred.utils.console import command_line, table
 
 HEADINGS = {
+    "free_running": "free-running",
+    "blind": "wrong pictures",
+    "mean": "mean action",
+    "dim": "dim light",
+    "shifted": "camera moved",
     "one_step": "one step",
     "repeat": "repeat last",
-    "free_running": "free-running",
-    "repeat_free_running": "repeat, free",
-    "mean": "mean action",
-    "images_shuffled": "images shuffled",
-    "history_hidden": "history hidden",
 }
+WAYS = [*HEADINGS, "repeat_free_running", "images_shuffled", "history_hidden"]
+QUICK_STEPS = 1000  # judged after training, and three times as many where chunks make a step cheap
+GOOD = "Try it on the robot, slowly at first."
 
 
-def evaluate(options: EvalOptions, short: bool = False) -> tuple[dict[str, Any], str]:
-    """The figures, and the same as text. Writes the report."""
+class Trial(NamedTuple):
+    """A model played against a folder of episodes."""
+
+    replays: list[Replay]
+    evidence: Evidence
+
+
+def episodes_for(metadata: ModelMetadata, data_dir: Path, instruction: str | None = None) -> list[Episode]:
+    """A folder's episodes as this model's training would see them."""
+    episodes = [in_order(episode, metadata.columns) for episode in load_episodes(data_dir)]
+    check_fit(episodes, metadata, f"the model has {metadata.config.action_dim}", instruction)
+    return clean(episodes, metadata.rate)[0]
+
+
+def try_out(predictor: ActionPredictorInference, options: EvalOptions, quick: bool) -> Trial | None:
+    """None if there is no demonstration to judge by."""
     assert options.data_dir
-    with ActionPredictorInference(options.model, **options.for_predictor()) as predictor:
-        metadata, episodes = predictor.metadata, load_episodes(options.data_dir)
-        episodes = [in_order(episode, metadata.columns) for episode in clean(episodes, metadata.rate)[0]]
-        episodes = episodes if options.all_episodes else held_out(episodes, metadata)
-        if not episodes:
-            raise ActpredError(f"the model trained on all of {options.data_dir}; add --all-episodes to use them anyway")
-        check_fit(episodes, metadata, f"the model has {metadata.config.action_dim}", options.instruction)
-        replays, steps = replay(predictor, episodes, options.instruction), sum(map(len, episodes))
-        errors = column_errors(replays)
-        overall = {way: metadata.actions.relative(errors[way]) for way in HEADINGS}
-        rise = {way: overall[way] / max(overall["one_step"], 1e-9) - 1 for way in ("images_shuffled", "history_hidden")}
-        findings = judge(overall, metadata.training["steps"], steps)
+    recordings = episodes_for(predictor.metadata, options.data_dir, options.instruction)
+    episodes = recordings if options.all_episodes else held_out(recordings, predictor.metadata)
+    if not (episodes := [episode for episode in episodes if episode.demonstrated.any()]):
+        return None
+    if quick:
+        share = QUICK_STEPS * min(3, predictor.stride) / sum(map(len, episodes))
+        episodes = episodes[:: max(1, int(1 / share))][: max(1, round(share * len(episodes)))]
+        episodes = [episode.cut(0, QUICK_STEPS * min(3, predictor.stride)) for episode in episodes]
+    replayer = Replayer(predictor, episodes, options.instruction)
+    return Trial(replays := replayer.replay(), gather(replayer, replays, recordings))
 
-        shown = [i for i in range(len(metadata.columns)) if metadata.actions.varies[i] or errors["one_step"][i] > 0]
-        rows = [[metadata.columns[i], *(errors[way][i] for way in HEADINGS)] for i in shown]
-        grid = ["column", *HEADINGS.values()], [*rows, ["all, in std", *overall.values()]]
-        scope = f"Mean absolute error on {steps:,} {'' if options.all_episodes else 'held-out '}steps"
-        effects = f"The error changes by {rise['images_shuffled']:+.0%} with images shuffled"
-        effects += f" and by {rise['history_hidden']:+.0%} with the history hidden." if predictor.history_len else "."
+
+def _summary(evidence: Evidence, commands: Commands, scope: str) -> report.Summary:
+    findings, verdicts, score = judge(evidence, commands), column_verdicts(evidence), scores(evidence)
+    rows = [
+        [name, verdicts[i], round(score[i], 2), *(evidence.errors[way][i] for way in HEADINGS)]
+        for i, name in enumerate(evidence.columns)
+        if evidence.moves[i]
+    ]
+    explanation = f"Mean absolute errors on {evidence.judged:,} {scope}, in your units. "
+    explanation += "A score of 0 is perfect, and 1 is no better than a blind guess."
+    if parked := [name for name, moves in zip(evidence.columns, evidence.moves, strict=True) if not moves]:
+        explanation += f" These columns do not move: {', '.join(parked)}."
+    steps = [f"{name.capitalize()}: {advice}" for name, advice in findings] or [GOOD]
+    return report.Summary(
+        findings, headline(findings), explanation, (["column", "verdict", "score", *HEADINGS.values()], rows), steps
+    )
+
+
+def evaluate(options: EvalOptions, short: bool = False, backend: Backend | None = None) -> tuple[dict[str, Any], str]:
+    """The figures, and the same as text. Writes the report. A `backend` stands in for the model's file."""
+    with ActionPredictorInference(backend or options.model, **options.for_predictor()) as predictor:
+        if not (trial := try_out(predictor, options, short)):
+            if short:
+                return {}, f"Verdict: {CANNOT_TELL}. No step is held out, so record some new episodes."
+            raise ActpredError(f"the model trained on all of {options.data_dir}; add --all-episodes to use them anyway")
+        evidence, stats = trial.evidence, predictor.metadata.actions
+        commands = Commands(
+            command_line("train", "--data-dir", options.data_dir), command_line("inspect", options.data_dir)
+        )
+        summary = _summary(evidence, commands, "steps" if options.all_episodes else "held-out steps")
         page = options.report or options.model.with_name(f"{options.model.stem}_eval.html")
-        summary = report.Summary(sentences(findings), not findings, f"{scope}, in your units. {effects}", grid)
-        report.write(page, options.model.name, summary, predictor, replays, options.instruction)
+        report.write(page, options.model.name, summary, predictor, trial.replays, options.instruction)
+    counted = evidence.moves & stats.varies
+    overall = {
+        way: float((evidence.errors[way][counted] / stats.std[counted]).sum() / max(1, counted.sum())) for way in WAYS
+    }
+    judged = zip(evidence.columns, column_verdicts(evidence), np.round(scores(evidence), 3).tolist(), strict=True)
     result = {
-        "steps": steps,
-        "episodes": [Path(episode.name).name for episode in episodes],
-        "columns": metadata.columns,
-        "errors": {way: plain(errors[way]) for way in HEADINGS},
+        "steps": evidence.judged,
+        "episodes": list(dict.fromkeys(Path(one.episode.name).name for one in trial.replays)),
+        "columns": evidence.columns,
+        "by_column": [{"name": name, "verdict": verdict, "score": score} for name, verdict, score in judged],
+        "errors": {way: plain(evidence.errors[way]) for way in WAYS},
         "overall": overall,
-        "rise": rise,
-        "verdict": [finding._asdict() for finding in findings],
-        "passed": not findings,
+        "rise": {
+            way: overall[way] / max(overall["one_step"], 1e-9) - 1 for way in ("images_shuffled", "history_hidden")
+        },
+        "lag": evidence.lag,
+        "verdict": [finding._asdict() for finding in summary.findings],
+        "passed": not summary.findings,
         "report": str(page),
     }
-    figures = f"{scope}, in your units:\n\n{table(*grid)}\n"
-    if short:
-        brief = ", ".join(f"{HEADINGS[way]} {overall[way]:.3f}" for way in ("one_step", "free_running", "mean"))
-        figures = f"{scope}, in standard deviations: {brief}."
-    return result, "\n".join([figures, effects, *summary.verdict, f"Report: {page}"])
+    header, rows = summary.grid
+    figures = table(header[:6], (row[:6] for row in rows)) if short else table(header, rows)
+    lines = [f"Verdict: {summary.headline}.", "", figures, "", summary.explanation, *summary.next_steps]
+    return result, "\n".join([*lines, f"Report: {page}"])
 
 
-def after_training(best: Path, data_dir: Path) -> str:
+def after_training(best: Path, data_dir: Path, backend: Backend) -> str:
+    """The verdict on a new model, from a sample of its held-out steps."""
     options = EvalOptions(model=best, data_dir=data_dir, report=best.with_name("report.html"))
-    return f"Wrote {best}\n{evaluate(options, short=True)[1]}"
+    return f"Wrote {best}\n{evaluate(options, True, backend)[1]}"

@@ -15,6 +15,8 @@ def _check_report(path: Path | None) -> None:
 
 @dataclass(kw_only=True)
 class EvalOptions(ExecutionOptions):
+    """The options of eval."""
+
     data_dir: Path | None = option(None, "measure on these episodes, without those that the model trained on")
     all_episodes: bool = option(False, "with --data-dir: include those that it trained on")
     env: str | None = option(None, "or control this: walker, colours, catch or a Gymnasium id")
@@ -23,6 +25,7 @@ class EvalOptions(ExecutionOptions):
     report: Path | None = option(None, "the HTML page to write; beside the model if left out")
 
     def check(self) -> None:
+        """Each flag belongs with either episodes or a simulator."""
         if (self.data_dir is None) == (self.env is None):
             raise ActpredError("eval needs either --data-dir or --env")
         for name in ["all_episodes"] if self.env else ["episodes", "seed"]:
@@ -33,9 +36,12 @@ class EvalOptions(ExecutionOptions):
 
 @dataclass(kw_only=True)
 class InspectOptions(Options):
+    """The options of inspect."""
+
     path: Path = required("a folder of episodes, or a model", positional=True)
     json: bool = option(False, "print JSON")
     report: Path | None = option(None, "the HTML page to write for episodes; inspect.html if left out")
 
     def check(self) -> None:
+        """The page must be named as one."""
         _check_report(self.report)

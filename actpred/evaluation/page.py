@@ -40,6 +40,8 @@ def _image(data: bytes, kind: str, description: str) -> str:
 
 
 class Page:
+    """A page that is built from top to bottom."""
+
     def __init__(self, title: str):
         head = (
             '<!doctype html><html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">'
@@ -47,21 +49,26 @@ class Page:
         self.parts = [f"{head}<title>{escape(title)}</title><style>{STYLE}</style><h1>{escape(title)}</h1>"]
 
     def section(self, heading: str, explanation: str = "") -> None:
+        """Add a heading and its first paragraph."""
         self.parts.append(f"<h2>{escape(heading)}</h2>")
         self.paragraph(explanation)
 
     def paragraph(self, text: str) -> None:
+        """Add text."""
         self.parts.append(f"<p>{escape(text)}</p>")
 
     def notes(self, lines: Iterable[str], good: bool) -> None:
+        """Add lines in green or orange boxes."""
         self.parts += [f'<p class="{"good" if good else "bad"}">{escape(line)}</p>' for line in lines]
 
     def table(self, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+        """Add a table, which scrolls sideways on a phone."""
         lines = [("th", header), *(("td", row) for row in rows)]
         body = ("<tr>" + "".join(f"<{tag}>{escape(cell(value))}</{tag}>" for value in row) for tag, row in lines)
         self.parts.append(f'<div class="table"><table>{"".join(body)}</table></div>')
 
     def gallery(self, pictures: Iterable[tuple[np.ndarray, str]]) -> None:
+        """Add pictures with their captions."""
         self.parts.append('<div class="gallery">')
         for pixels, caption in pictures:
             image = _image(jpeg(pixels), "jpeg", caption)
@@ -69,6 +76,7 @@ class Page:
         self.parts.append("</div>")
 
     def animation(self, gif: bytes, description: str) -> None:
+        """Add a GIF."""
         self.parts.append(_image(gif, "gif", description))
 
     @contextmanager
@@ -99,6 +107,7 @@ class Page:
             panels[0].figure.legend(handles=panels[0].lines, loc="outside upper right", ncols=3)
 
     def histograms(self, actions: np.ndarray, names: list[str], varies: np.ndarray) -> None:
+        """A histogram for each varying column."""
         shown = np.flatnonzero(varies)[:MAX_COLUMNS].tolist() or [0]
         down = -(-len(shown) // 4)
         with self.plot("How often each value occurs", down, min(4, len(shown)), 1.8 * down) as panels:
@@ -109,4 +118,5 @@ class Page:
                 panel.remove()
 
     def save(self, path: Path) -> None:
+        """Write the page."""
         write_whole(path, "\n".join(self.parts).encode(errors="replace"))

@@ -10,9 +10,11 @@ from actpred.data.episodes import Episode
 from actpred.data.windows import frame_rows
 from actpred.evaluation.page import Page
 from actpred.evaluation.replay import Replay, camera_frames, past
+from actpred.evaluation.verdict import Finding
 from actpred.images import decode, shrunk
 from actpred.metadata import ModelMetadata
 from actpred.predict import ActionPredictorInference
+from actpred.utils.console import cell
 
 SAMPLES, PATCHES = 4, 6  # frames shown per section; patches along a side
 FAINT = 0.01  # standard deviations; a smaller effect is drawn faintly, not stretched to full colour
@@ -20,10 +22,13 @@ HEAT = np.array([255, 0, 200])
 
 
 class Summary(NamedTuple):
-    verdict: list[str]
-    good: bool
+    """What both the terminal and the page say."""
+
+    findings: list[Finding]
+    headline: str
     explanation: str
-    grid: tuple[list[str], list[list]]
+    grid: tuple[list[str], list[list]]  # a header, and a row per column
+    next_steps: list[str]
 
 
 def write(
@@ -34,11 +39,14 @@ def write(
     replays: list[Replay],
     instruction: str | None,
 ) -> None:
+    """Write the page: the verdict, a row per column, what to do next, and then the pictures."""
     metadata, page = predictor.metadata, Page(f"Will {name} work?")
-    page.notes(summary.verdict, summary.good)
-    page.section("Errors", summary.explanation)
+    page.notes([f"Verdict: {summary.headline}."], not summary.findings)
+    page.section("Each column", summary.explanation)
     page.table(*summary.grid)
-    page.paragraph("Repeating the last action often wins one step ahead. Free-running is what the robot will do.")
+    page.section("What to do next")
+    for advice in summary.next_steps:
+        page.paragraph(advice)
     page.section(
         "Predicted and recorded actions",
         "One step ahead, the model is told the recorded past. Free-running, it gets its own, as on the robot.",
@@ -65,6 +73,7 @@ def write(
 
 
 def curves(page: Page, metadata: ModelMetadata) -> None:
+    """Add the loss curves."""
     log, best = metadata.training["curves"], metadata.training["best_epoch"]
     page.section("Training", f"The model kept is from epoch {best} of {len(log)}.")
     with page.plot("Loss curves", 1, 2, 2.8) as panels:
@@ -79,7 +88,7 @@ def curves(page: Page, metadata: ModelMetadata) -> None:
 
 
 def _place(episode: Episode, step: int) -> str:
-    return f"{Path(episode.name).name}, step {episode.start + step}"
+    return f"{Path(episode.name).name}, step {episode.rows[step]}"
 
 
 def _where_it_looks(predictor: ActionPredictorInference, episode: Episode, step: int) -> np.ndarray:
@@ -91,7 +100,7 @@ def _where_it_looks(predictor: ActionPredictorInference, episode: Episode, step:
     )
 
     def act(frames: np.ndarray) -> np.ndarray:
-        return predictor.predict([dict(zip(predictor.cameras, moment, strict=True)) for moment in frames], *known)
+        return predictor.decide(predictor.encode_prepared(frames), *known)[predictor.stride - 1]
 
     usual, effect = act(window), np.zeros((len(predictor.cameras), PATCHES, PATCHES), np.float32)
     ys, xs = (np.linspace(0, side, PATCHES + 1).astype(int) for side in size)
@@ -119,7 +128,7 @@ def _worst(metadata: ModelMetadata, replays: list[Replay]) -> list[tuple[np.ndar
     for _, one, step, column in sorted(peaks, key=lambda peak: -peak[0])[:SAMPLES]:
         recorded, predicted = one.episode.actions[step, column], one.guesses["one_step"][step, column]
         caption = (
-            f"{_place(one.episode, step)}: {metadata.columns[column]} was {recorded:.3g}, predicted {predicted:.3g}"
+            f"{_place(one.episode, step)}: {metadata.columns[column]} was {cell(recorded)}, predicted {cell(predicted)}"
         )
         pictures.append((shrunk(decode(one.episode.frames[metadata.cameras[0]][step])), caption))
     return pictures

@@ -15,7 +15,7 @@ from actpred.evaluation.page import Page
 from actpred.images import shrunk
 from actpred.predict import ActionPredictorInference
 from actpred.sim.environments import Rollout, make, play
-from actpred.utils.console import progress
+from actpred.utils.console import cell, progress
 from actpred.utils.files import write_whole
 
 EPISODES, FIRST_SEED = 20, 100_000  # far from the seeds that anyone records on
@@ -24,6 +24,8 @@ Z = NormalDist().inv_cdf(0.975)
 
 
 def pilot(predictor: ActionPredictorInference, film: list[np.ndarray] | None = None) -> Callable[[Rollout], np.ndarray]:
+    """A controller for `play`. The first frames are added to `film`."""
+
     def act(rollout: Rollout) -> np.ndarray:
         if not rollout.steps:
             predictor.reset(rollout.instruction if predictor.metadata.text else None)
@@ -78,8 +80,8 @@ def evaluate(options: EvalOptions) -> tuple[dict[str, Any], str]:
     rewards, interval = [rollout.reward for rollout in rollouts], bootstrap([rollout.reward for rollout in rollouts])
     result: dict[str, Any] = {"env": options.env, "episodes": len(rollouts), "rewards": rewards}
     result |= {"reward": float(np.mean(rewards)), "reward_interval": interval}
-    line = f"Mean reward {result['reward']:.4g} in {len(rollouts)} episodes of {options.env}"
-    line += " (95% interval {:.4g} to {:.4g})".format(*interval) if interval else ""
+    line = f"Mean reward {cell(result['reward'])} in {len(rollouts)} episodes of {options.env}"
+    line += " (95% interval {} to {})".format(*map(cell, interval)) if interval else ""
     if any(rollout.success is not None for rollout in rollouts):
         won = sum(bool(rollout.success) for rollout in rollouts)
         result |= {"success": won / len(rollouts), "success_interval": wilson(won, len(rollouts))}
@@ -95,7 +97,7 @@ def evaluate(options: EvalOptions) -> tuple[dict[str, Any], str]:
     actions = [np.reshape(rollout.actions, (rollout.steps, -1)) for rollout in rollouts]
     page.actions({"sent": actions}, predictor.columns, predictor.metadata.actions.varies)
     page.section("Episodes", "The worst first. Pass a seed to --seed to watch that episode.")
-    rows = [(seed, g.reward, g.steps, g.success, g.instruction) for seed, g in zip(seeds, rollouts, strict=True)]
+    rows = [(str(seed), g.reward, g.steps, g.success, g.instruction) for seed, g in zip(seeds, rollouts, strict=True)]
     page.table(["seed", "reward", "steps", "success", "instruction"], sorted(rows, key=lambda row: row[1])[:20])
     report.curves(page, predictor.metadata)
     page.save(path)

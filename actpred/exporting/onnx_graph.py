@@ -1,4 +1,4 @@
-"""From a torch policy to one ONNX file that holds both the plain graph and its parts."""
+"""From a torch policy to ONNX graphs: one for each of its parts, and the plain one that joins them."""
 
 import io
 import warnings
@@ -11,6 +11,7 @@ from onnx import helper, numpy_helper
 from torch import Tensor, nn
 
 from actpred.data.episodes import camera_folder
+from actpred.exporting.samples import invented
 from actpred.metadata import ModelMetadata
 from actpred.policies.base import Policy
 
@@ -69,6 +70,12 @@ def part_inputs(policy: Policy, sample: dict[str, Tensor]) -> dict[str, dict[str
 def trace_part(policy: Policy, part: str, example: dict[str, Tensor]) -> onnx.ModelProto:
     """One of the policy's three parts as an ONNX model."""
     return trace(policy, lambda inputs: policy.run(part, inputs), example, "result")
+
+
+def trace_parts(policy: Policy) -> dict[str, onnx.ModelProto]:
+    """Every part of the policy, by name."""
+    examples = part_inputs(policy, invented(policy.metadata, 2))
+    return {part: trace_part(policy, part, example) for part, example in examples.items()}
 
 
 def plain_graph(metadata: ModelMetadata, parts: dict[str, onnx.ModelProto]) -> onnx.GraphProto:

@@ -6,10 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from actpred.data.cleaning import clean
-from actpred.data.columns import in_order
-from actpred.data.episodes import load_episodes
-from actpred.data.split import check_fit
+from actpred.evaluation.offline import episodes_for
 from actpred.metadata import ModelMetadata, Stats
 from actpred.predict import ActionPredictorInference
 from actpred.training.batches import FrameStore, WindowDataset
@@ -45,9 +42,7 @@ def invented(metadata: ModelMetadata, count: int) -> Sample:
 
 def recorded(metadata: ModelMetadata, data_dir: Path, count: int) -> Sample:
     """Up to `count` real windows in random order, a few cold starts among them."""
-    episodes, cpu, random = load_episodes(data_dir), torch.device("cpu"), np.random.default_rng(0)
-    episodes = [in_order(episode, metadata.columns) for episode in clean(episodes, metadata.rate)[0]]
-    check_fit(episodes, metadata, f"the model has {metadata.config.action_dim}")
+    episodes, cpu, random = episodes_for(metadata, data_dir), torch.device("cpu"), np.random.default_rng(0)
     steps = WindowDataset(episodes, metadata, FrameStore(episodes, metadata, 2, cpu), cpu)
     chosen = np.r_[steps.firsts[: count // 32], random.permutation(len(steps))][: min(count, len(steps))]
     batch = steps.batch(random.permutation(chosen), 1)
@@ -72,9 +67,9 @@ def answers(predictor: ActionPredictorInference, sample: Sample) -> np.ndarray:
     chunks = []
     for one in pieces(sample, 1):
         given = {name: value[0].numpy() for name, value in one.items()}
-        images = [dict(zip(predictor.cameras, moment, strict=True)) for moment in given["images"]]
         predictor.instruct(given.get("token_ids"))
-        chunks.append(predictor.predict_chunk(images, given.get("action_history"), given.get("state")))
+        features = predictor.encode_prepared(given["images"])
+        chunks.append(predictor.decide(features, given.get("action_history"), given.get("state")))
     return np.stack(chunks)
 
 

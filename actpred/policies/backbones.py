@@ -20,6 +20,11 @@ FINE = (32, 6, 4), (32, 3, 1), (64, 3, 2), (64, 3, 1)
 MOTION_GAIN = 4  # differences between frames are much fainter than frames
 
 
+def memory_format(device: torch.device) -> torch.memory_format:
+    """Channels last is quicker, but on Apple's GPU some versions of torch get its BatchNorm wrong."""
+    return torch.contiguous_format if device.type == "mps" else torch.channels_last
+
+
 class Backbone(nn.Module):
     """Subclasses set `net`, which takes centred pixels."""
 
@@ -36,12 +41,14 @@ class Backbone(nn.Module):
 
     def forward(self, *frames: Tensor) -> Tensor:  # (batch, channels, rows, columns)
         """The feature map of the frames, stacked as channels."""
-        planes = [frame.permute(0, 3, 1, 2).to(torch.float32, copy=True) for frame in frames]
+        planes = [frame.permute(0, 3, 1, 2) for frame in frames]
+        planes = [plane if plane.is_floating_point() else plane.float() for plane in planes]
         if self.grey:
             planes = [plane.mean(1, keepdim=True) for plane in planes]
+        scale, shift = self.scale.to(planes[0].dtype), self.shift.to(planes[0].dtype)
         # Joined last, or ONNX Runtime would interleave the frames three bytes at a time.
-        pixels = torch.cat([plane.mul_(self.scale).add_(self.shift) for plane in planes], 1)
-        return self.net(pixels.contiguous() if pixels.is_mps else pixels)  # see `Hardware.place`
+        pixels = torch.cat([(plane * scale).add_(shift) for plane in planes], 1)
+        return self.net(pixels.contiguous(memory_format=memory_format(pixels.device)))
 
     def shape(self, config: PolicyConfig) -> tuple[int, int, int]:
         """(channels, rows, columns) of the feature map, found by trying."""

@@ -84,7 +84,10 @@ class Policy(nn.Module):
         """
         span, views = self.metadata.config.span, self.metadata.config.views
         count = frames.shape[1] - span + 1
-        features = self.encode(*(frames[:, i : i + count].flatten(0, 2) for i in range(span)))
+        planes = frames.movedim(5, 3)  # copied plane by plane, as torch is slow on three interleaved channels
+        features = self.encode(
+            *(planes[:, i : i + count].contiguous().flatten(0, 2).movedim(1, 3) for i in range(span))
+        )
         features = features.unflatten(0, (len(frames), count, -1))
         windows = [features[:, i : i + count - views + 1] for i in range(views)]
         return torch.stack(windows, 3).flatten(2, 3)  # (runs, windows, cameras * views, ...)

@@ -44,6 +44,7 @@ class OnCpu:
         self.names = [value.name for value in self.session.get_inputs()]
 
     def __call__(self, inputs: list[np.ndarray]) -> np.ndarray:
+        """The graph's output."""
         return self.session.run(None, dict(zip(self.names, inputs, strict=True)))[0]
 
 
@@ -71,6 +72,7 @@ class Hailo:
         self.configured = resources.enter_context(model.configure())
 
     def __call__(self, inputs: list[np.ndarray]) -> np.ndarray:
+        """The graph's output."""
         result = np.empty(self.buffer_shape, np.float32)
         buffers = {name: np.ascontiguousarray(x[0]) for name, x in zip(self.names, inputs, strict=True)}
         bindings = self.configured.create_bindings(input_buffers=buffers, output_buffers={self.output: result})

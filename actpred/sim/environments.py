@@ -71,7 +71,8 @@ def record_teacher(name: str, data_dir: Path, seeds: Iterable[int]) -> None:
 
     def act(rollout: Rollout) -> np.ndarray:
         action, recorder.instruction = env.unwrapped.teacher(), rollout.instruction
-        recorder.record(rollout.frame, action, timestamp=rollout.steps / env.metadata["render_fps"])
+        state = rollout.observation if np.ndim(rollout.observation) == 1 else None
+        recorder.record(rollout.frame, action, state, rollout.steps / env.metadata["render_fps"])
         return action
 
     for seed in seeds:

@@ -4,9 +4,8 @@ import math
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
-SHIFT, TURN, ZOOM = 0.04, 0.035, 0.03  # at most: of the frame's side, in radians, and as a share
+SHIFT, ZOOM, BLUR = 0.04, 0.03, 1.2  # at most: as shares of the frame's side, and in pixels
 DIMMEST, BRIGHTEST, CAST = 0.35, 1.7, 0.15  # gains of all channels, and the most that one differs from the others
 HAZE, NOISE = 20, 10  # of 255: the most that is added to every pixel, and the largest standard deviation
 NOISE_VALUES = 2**20
@@ -27,42 +26,40 @@ class Augment(nn.Module):
 
     def forward(self, frames: Tensor) -> Tensor:
         """(runs, steps, cameras, height, width, 3) uint8 to the same as floats from 0 to 255."""
-        planes = frames.permute(0, 2, 1, 5, 3, 4).to(torch.float32, memory_format=torch.contiguous_format)
-        clips = self._move(planes.flatten(0, 1))  # (runs * cameras, steps, 3, height, width)
+        planes = frames.permute(0, 2, 1, 5, 3, 4).contiguous()  # torch is slow on three interleaved channels
+        runs, cameras, steps, _, height, width = planes.shape
+        count = runs * cameras
+        blur = 1 + BLUR * self._uniform(count, 1, 1).clamp(min=0) ** 2
+        zoom = 1 + ZOOM * self._uniform(count, 1, 1)
+        across, down = (self._resampler(side, zoom, blur) for side in (width, height))
+        dtype = torch.get_autocast_dtype(frames.device.type) if torch.is_autocast_enabled(frames.device.type) else None
+        clips = planes.view(count, -1, width).to(dtype or torch.float32) @ across.mT
+        clips = (down[:, None] @ clips.view(count, -1, height, width)).view(count, steps, 3, height, width)
         # The runs are in random order, so a slice of them is a random share, and the rest cost nothing.
-        count = len(clips)
         self._relight(clips[: (count + 1) // 2])
-        self._blur(clips[count * 7 // 16 : count * 9 // 16])
         self._add_noise(clips[count // 4 : count * 5 // 8])
         return clips.clamp_(0, 255).view_as(planes).permute(0, 2, 1, 4, 5, 3)
 
     def _uniform(self, *shape: int) -> Tensor:
         return 2 * torch.rand(shape, device=self.noise.device) - 1
 
-    def _move(self, clips: Tensor) -> Tensor:
-        count, _, _, height, width = clips.shape
-        x, y, turn, zoom = self._uniform(4, count, 1, 1)
-        turn, zoom = TURN * turn, 1 + ZOOM * zoom
-        across, down = (torch.linspace(-1, 1, side, device=clips.device) for side in (width, height))
-        xs = (zoom * across + 2 * SHIFT * x) + turn * down[:, None]
-        ys = (zoom * down[:, None] + 2 * SHIFT * y) - turn * across
-        grid = torch.stack([xs, ys], 3).clamp_(-1, 1)  # the edge is repeated
-        return functional.grid_sample(clips.flatten(1, 2), grid, align_corners=True).view_as(clips)
+    def _resampler(self, side: int, zoom: Tensor, blur: Tensor) -> Tensor:
+        """(clips, side, side) matrices that shift, zoom and blur along one axis. The edge is repeated."""
+        pixels, middle = torch.arange(side, device=zoom.device), (side - 1) / 2
+        sources = middle + zoom * (pixels[:, None] - middle) + SHIFT * side * self._uniform(*zoom.shape)
+        weights = (blur - (sources.clamp(0, side - 1) - pixels).abs()).clamp(min=0)
+        return weights / weights.sum(2, keepdim=True)
 
     def _relight(self, clips: Tensor) -> None:
         count = len(clips)
         light = torch.empty(count, 1, 1, 1, 1, device=clips.device).uniform_(math.log(DIMMEST), math.log(BRIGHTEST))
         gain = (light + CAST * self._uniform(count, 1, 3, 1, 1)).exp()
-        clips.mul_(gain).add_(HAZE * self._uniform(count, 1, 1, 1, 1) * gain.clamp(max=1))
-
-    def _blur(self, clips: Tensor) -> None:
-        amount = torch.rand(len(clips), 1, 1, 1, 1, device=clips.device)
-        clips[..., 1:-1].lerp_((clips[..., :-2] + clips[..., 2:]) / 2, amount * 2 / 3)
-        clips[..., 1:-1, :].lerp_((clips[..., :-2, :] + clips[..., 2:, :]) / 2, amount * 2 / 3)
+        haze = HAZE * self._uniform(count, 1, 1, 1, 1) * gain.clamp(max=1)
+        clips.mul_(gain.to(clips.dtype)).add_(haze.to(clips.dtype))
 
     def _add_noise(self, clips: Tensor) -> None:
         size = clips.shape[2:].numel()  # of a frame, each of which gets a stretch of the noise from a random place
         stretches = self.noise.repeat(1 + 2 * size // NOISE_VALUES) if 2 * size > NOISE_VALUES else self.noise
         starts = torch.randint(len(stretches) - size, clips.shape[:2], device=clips.device)
-        noise = stretches.unfold(0, size, 1)[starts].view_as(clips)
-        clips.addcmul_(noise, NOISE * torch.rand(len(clips), 1, 1, 1, 1, device=clips.device))
+        noise = stretches.unfold(0, size, 1)[starts].view_as(clips).to(clips.dtype)
+        clips.addcmul_(noise, NOISE * torch.rand(len(clips), 1, 1, 1, 1, device=clips.device, dtype=clips.dtype))

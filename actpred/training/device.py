@@ -13,6 +13,7 @@ from torch import distributed
 
 from actpred.config import FitOptions
 from actpred.errors import ActpredError
+from actpred.policies.backbones import memory_format
 from actpred.policies.base import Policy
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from malloc.h
@@ -40,9 +41,8 @@ class Hardware:
         return torch.autocast(self.device.type, self.precision if mixed else None, enabled=mixed)
 
     def place(self, policy: Policy) -> Policy:
-        """Move a policy to the device. On Apple's GPU, some versions of torch get channels-last BatchNorm wrong."""
-        layout = torch.contiguous_format if self.device.type == "mps" else torch.channels_last
-        return policy.to(self.device, memory_format=layout)  # type: ignore[call-overload]
+        """Move a policy to the device."""
+        return policy.to(self.device, memory_format=memory_format(self.device))  # type: ignore[call-overload]
 
     def agree(self, value: Any) -> Any:
         """The first process's value, so that all of them stop at the same epoch."""

@@ -18,7 +18,7 @@ class Recipe:
     jitter: float = 0.1  # noise on each past action, so that the model corrects its own small errors
     raw_noise: float = 0.0  # the same in the user's units
     blank: float = 0.3  # share of histories that begin with a cold start's zeros, as after any pause on the robot
-    delay: float = 0.0  # share of runs whose frames are one step old
+    delay: float = 0.25  # share of runs whose frames are one step old
     augment: bool = True
 
 

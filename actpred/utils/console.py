@@ -41,10 +41,10 @@ def counted(count: int, noun: str) -> str:
 
 
 def cell(value: Any) -> str:
-    """A value as it stands in a table."""
+    """A value as people write it: 1,560 and not 1.56e+03."""
     if isinstance(value, Real) and not isinstance(value, Integral):
-        return f"{value:.0f}" if 1000 <= abs(float(value)) < 1e9 else f"{value:.3g}"
-    return "-" if value is None else str(value)
+        return f"{value:,.0f}" if abs(number := float(value)) >= 999.5 else f"{round(number, 4) + 0:.3g}"
+    return "-" if value is None else f"{value:,}" if type(value) is int else str(value)
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:

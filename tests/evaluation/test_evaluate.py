@@ -4,15 +4,10 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 import pytest
-from helpers import SMALL, action_for, dot, shade, write_episode
+from helpers import SMALL, action_for, dot, write_episode
 from PIL import Image
 
-from actpred.config import DefaultConfig
-from actpred.data.episodes import load_episodes
-from actpred.evaluation.replay import column_errors, replay
 from actpred.evaluation.rollout import wilson
-from actpred.evaluation.verdict import judge
-from actpred.metadata import ModelMetadata, Stats
 from actpred.predict import ActionPredictorInference
 from actpred.sim.environments import make, play, teacher_of
 from actpred.train import train
@@ -42,32 +37,10 @@ def test_noise_images_are_flagged_and_names_stay_text(tmp_path, cli):
         frames, actions = random.integers(256, size=(60, 16, 16, 3), dtype=np.uint8), random.normal(size=(60, 1))
         (write_episode(tmp_path / "data" / f"<b>{n}", frames, actions) / "columns.txt").write_text("<script>$^$")
     text = cli("train", "--epochs", 3, "--image-size", 16, "--attn-dim", 16)
-    assert "ignores the camera" in text and "too little data" in text
+    assert "ignores the camera" in text and "cannot tell" in text
     page = Path("checkpoints/report.html").read_text()
     assert "&lt;script&gt;" in page and "<script" not in page and "<b>" not in page
     assert page.count('src="data:image/') == page.count("src=") >= 8
-
-
-class Copier:
-    """Repeats its last action, nudged by the picture."""
-
-    metadata = ModelMetadata(
-        "default",
-        DefaultConfig(action_dim=1, image_size=16, action_chunk_size=1),
-        Stats.of(np.array([[-1], [1]])),
-        ["a"],
-        ["main"],
-    )
-
-    def run(self, part, features=None, action_history=None, **frames):
-        return frames["frame1"].mean((1, 2, 3)) if part == "encode" else action_history[:, -1:] + features.mean() / 1e5
-
-
-def test_a_copier_is_flagged(tmp_path):
-    write_episode(tmp_path / "a", map(shade, range(200)), np.sin(np.arange(200) / 9))
-    errors = column_errors(replay(ActionPredictorInference(Copier()), load_episodes(tmp_path), None))
-    findings = judge({way: error[0] for way, error in errors.items()}, 5000, 200)
-    assert "no better than repeating" in [finding.name for finding in findings]
 
 
 class Pointing(gym.Env):

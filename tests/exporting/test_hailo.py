@@ -49,7 +49,7 @@ def test_a_bundle_matches_torch_in_the_known_form(bundle, pt, capsys):
 
 
 def stand_in(path, log):
-    """HailoRT's interface over ONNX Runtime. Like a Hailo-8's, it lists the inputs out of order, and needs a scheduler."""
+    """HailoRT over ONNX Runtime. Like a Hailo-8, it lists the inputs out of order and needs a scheduler."""
     session = onnxruntime.InferenceSession(path)
     streams = {f"policy/input_layer{n}": value for n, value in enumerate(session.get_inputs(), 1)}
     floats, scheduler = set(), []

@@ -13,7 +13,6 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from actpred.errors import ActpredError
-from actpred.exporting import onnx_graph, onnx_splice
 from actpred.policies import checkpoint
 from actpred.predict import ActionPredictorInference
 from actpred.utils.arrays import parse_rows, plain, spaced
@@ -95,8 +94,7 @@ def test_the_plain_graph_follows_its_contract(pt, onnx_file):
 def test_a_mismatch_fails_the_export(pt, onnx_file, refused, monkeypatch):
     metadata, stored = checkpoint.read(pt)
     checkpoint.save(Path("other.pt"), metadata, stored["weights"] | {"action_out.out.bias": torch.ones(6)})
-    monkeypatch.setattr(onnx_graph, "trace_part", lambda *_: None)
-    monkeypatch.setattr(onnx_splice, "pack", lambda *_: onnx_file.read_bytes())
+    monkeypatch.setattr("actpred.export.pack", lambda *_: onnx_file.read_bytes())
     assert "differs from torch" in refused("export", "--model", "other.pt", "--output", "m.onnx")
     assert not Path("m.onnx").exists()
 

@@ -97,8 +97,8 @@ def test_training_stops_early(quick):
 
 def test_two_processes_train_one_model(data):
     launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--standalone"]
-    words = ["--local-addr=127.0.0.1", "-m", "actpred", "train", "--data-dir", data, "--device", "cpu", "--epochs", "6"]
-    words += ["--image-size", "32", "--attn-dim", "32", "--lr", "0.003"]
+    words = ["--local-addr=127.0.0.1", "-m", "actpred", "train", "--data-dir", data, "--device", "cpu", "--epochs", "3"]
+    words += ["--image-size", "32", "--attn-dim", "32", "--batch-size", "32", "--action-chunk-size", "1"]
     ended = subprocess.run(launcher + words, env=ENVIRONMENT, capture_output=True, text=True)
     assert ended.returncode == 0, ended.stderr
     assert ended.stdout.count("Verdict: looks good") == 1

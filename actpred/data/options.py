@@ -15,10 +15,16 @@ class ImportOptions(Options):
     output: Path = required("folder for the episodes")
     hz: float | None = option(None, "the true frame rate, where the source's clock is wrong or absent", 0.01, 120)
     all_modes: bool = option(False, "tub: keep autopilot records too")
+    with_deleted: bool = option(False, "tub: keep deleted records too, which needs no manifest")
+    cameras: str | None = option(None, 'LeRobot: only these cameras, as "top,wrist"; the first becomes the main one')
     action_key: str | None = option(None, "LeRobot: the action column")
     state_key: str | None = option(None, "LeRobot: the state column")
-    image_column: str | None = option(None, "CSV: the image column, by name or number from 1")
-    action_columns: str | None = option(None, 'CSV: the action columns, as "steer,throttle" or "4,5"')
+    image_column: str | None = option(None, "CSV or tub: the image column, by name or number from 1")
+    action_columns: str | None = option(None, 'CSV or tub: the action columns, as "steer,throttle" or "4,5"')
+    time_column: str | None = option(None, "CSV: the clock's column")
+    decimal: str | None = option(
+        None, "CSV: the decimal mark, where 1,050 or 1.050 is unclear", choices=("point", "comma")
+    )
 
 
 @dataclass(kw_only=True)

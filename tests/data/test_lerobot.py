@@ -1,6 +1,7 @@
 """Data sets in LeRobot's layouts, written here. Each frame's shade and each action give the step's number."""
 
 import json
+import random
 from pathlib import Path
 
 import av
@@ -85,6 +86,65 @@ def test_a_short_or_missing_video_costs_only_its_episode(cli, refused):
     write("v3.0")
     video("videos/000.mp4", range(10), "libx264")
     Path("set/videos/001.mp4").unlink()
-    assert "2 episodes whose video is missing" in cli("import", "set", "--output", "out")
+    text = cli("import", "set", "--output", "out")
+    assert f"video is missing, such as {Path('set/videos/001.mp4').resolve()}" in text and "no frame for" in text
     assert [path.name for path in Path("out").iterdir()] == ["episode_001"]
     assert "joints" in refused("import", "set", "--output", "out", "--action-key", "nope")
+    assert "Imported 3" in cli("import", "set", "--output", "wrist", "--cameras", "wrist")
+
+
+def rewrite(pattern, change):
+    for path in Path("set").glob(pattern):
+        table(path.relative_to("set"), change(parquet.read_table(path).to_pylist()))
+
+
+def rename(names):
+    info = json.loads(Path("set/meta/info.json").read_text())
+    info["features"]["actions"]["names"] = names
+    Path("set/meta/info.json").write_text(json.dumps(info))
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_data_set_as_other_programs_write_it_imports_the_same(cli, seed):
+    choose = random.Random(seed).choice
+    write(["v2.1", "v3.0"][seed % 2])
+    pace, origin = [(1, 0), (30 / 23.7, 0), (0.9, 1.7e9)][seed % 3]
+    rewrite("data/**/*.parquet", lambda rows: [r | {"timestamp": origin + pace * r["timestamp"]} for r in rows])
+    end = choose([0, 1])  # after the last frame, or at it
+    ends = [(steps.stop % 12 or 12) - end for steps in EPISODES]
+    key = f"videos/{FRONT}/to_timestamp"
+    rewrite("meta/episodes/*/*", lambda rows: [r | {key: n / FPS} for r, n in zip(rows, ends, strict=True)])
+    if seed % 2 and choose([True, False]):  # as after an episode was deleted
+        video("videos/000.mp4", range(15), "libx264")
+    rename(choose([["lift", "grip"], {"grip": 1, "lift": 0}, {"1": "grip", "0": "lift"}, [["lift"], ["grip"]]]))
+    cli("import", "set", "--output", "out")
+    for episode, steps in zip(load_episodes(Path("out")), EPISODES, strict=True):
+        assert [round(value / 15) for value in shades(episode.frames["main"])] == list(steps)
+        assert episode.actions[:, 0].tolist() == list(steps) and episode.columns == ["lift", "grip"]
+        assert np.allclose(np.diff(episode.timestamps), pace / FPS, atol=1e-4)
+
+
+def test_rows_slower_than_the_video_get_the_frame_of_their_time(cli):
+    write("v2.1")
+    rewrite("data/**/*.parquet", lambda rows: [row | {"timestamp": 2 * row["timestamp"]} for row in rows])
+    video(f"videos/{FRONT}/0.mp4", range(10), "libx264")
+    cli("import", "set", "--output", "out")
+    assert [round(value / 15) for value in shades(load_episodes(Path("out"))[0].frames["main"])] == [0, 2, 4, 6, 8]
+
+
+def test_positions_and_interventions_are_kept(cli):
+    write("v3.0")
+    rename(["lift.pos", "grip.pos"])
+    rewrite("data/*.parquet", lambda rows: [row | {"intervention": row["actions"][0] > 2} for row in rows])
+    cli("import", "set", "--output", "out")
+    first = load_episodes(Path("out"))[0]
+    assert first.column_kinds == ["position"] * 2 and first.by_policy.tolist() == [True, True, True, False, False]
+
+
+def test_a_snapshot_in_the_hugging_face_cache(cli):
+    write("v3.0")
+    Path("cache/blobs").mkdir(parents=True)
+    for number, path in enumerate([path for path in Path("set").rglob("*") if path.is_file()]):
+        (link := Path("cache/snapshots/abc", path.relative_to("set"))).parent.mkdir(parents=True, exist_ok=True)
+        link.symlink_to(path.rename(f"cache/blobs/{number}").absolute())
+    assert "3 episodes, 16 frames" in cli("import", "cache/snapshots/abc", "--output", "out")

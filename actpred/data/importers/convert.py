@@ -1,63 +1,81 @@
-"""The import command: recognise a source, and write each of its takes once, whole or not at all."""
+"""The import command: recognise a source, and write each of its episodes once, whole or not at all."""
 
 import importlib
 import shutil
-from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 
-from actpred.data.episodes import rate_of
-from actpred.data.importers.base import Damaged, ImportedEpisode
+from actpred.data.episodes import rate_of, read_numbers
+from actpred.data.importers.base import Damaged, ImportedEpisode, Summary
+from actpred.data.importers.earlier import MARK, REPLACED, Earlier
+from actpred.data.importers.log import Log
 from actpred.data.options import ImportOptions
 from actpred.data.writer import EpisodeWriter, new_episode
 from actpred.errors import ActpredError
 from actpred.utils.console import counted, progress
 from actpred.utils.fields import flag
-from actpred.utils.files import digest, listing
+from actpred.utils.files import listing, replacing
 
-MARK = "imported.txt"  # in an episode: the digest of the take that it came from
 FORMATS = {  # by module: what to call it, and its own flags
-    "donkey": ("a Donkey Car tub", {"all_modes"}),
-    "lerobot": ("a LeRobot data set", {"action_key", "state_key"}),
-    "csv_log": ("a CSV log", {"image_column", "action_columns"}),
+    "donkey": ("a Donkey Car tub", {"all_modes", "with_deleted", "image_column", "action_columns"}),
+    "lerobot": ("a LeRobot data set", {"action_key", "state_key", "cameras"}),
+    "csv_log": ("a CSV log", {"image_column", "action_columns", "time_column", "decimal"}),
 }
 
 
 def _recognise(source: Path) -> tuple[str, Path]:
     if source.is_file():
-        return ("donkey", source.parent) if source.name == "manifest.json" else ("csv_log", source)
+        return ("donkey", source.parent) if source.name in ("manifest.json", "meta.json") else ("csv_log", source)
     if not source.is_dir():
         raise ActpredError(f"{source} does not exist")
     if (source / "meta" / "info.json").exists():
         return "lerobot", source
-    if listing(source, ".catalog"):
+    if listing(source, ".catalog") or any(source.glob("record_*.json")):
         return "donkey", source
-    if (source / "meta.json").exists():
-        raise ActpredError(f"{source} is a tub in the old format; convert it to version 2 with Donkey Car first")
-    if len(logs := listing(source, ".csv")) == 1:
+    if len(logs := listing(source, (".csv", ".tsv"))) == 1:
         return "csv_log", source / logs[0]
-    found = [*logs, *(path.parent.name for path in sorted(source.glob("*/manifest.json")))]
-    hint = f"name one of {', '.join(found[:5])} inside it" if found else "it has no catalog, meta/info.json or .csv"
+    signs = (path for sign in ("*/manifest.json", "*/meta.json", "*/meta") for path in source.glob(sign))
+    found = [*logs, *sorted({path.parent.name for path in signs})]
+    hint = f"name one of {', '.join(found[:5])} inside it" if found else "it has no records, meta/info.json or .csv"
     raise ActpredError(f"{source} is not one tub, LeRobot data set or CSV log; {hint}")
 
 
-def _write(take: ImportedEpisode, mark: str, output: Path) -> None:
-    scratch = output / f".importing-{mark}"  # hidden from the loader, and cleared by the next attempt
+def _write(episode: ImportedEpisode, output: Path, earlier: Earlier | None) -> None:
+    scratch = output / f".importing-{episode.mark}"  # hidden from the loader, and cleared by the next attempt
     shutil.rmtree(scratch, ignore_errors=True)
     scratch.mkdir(parents=True)
     try:
-        writer = EpisodeWriter(scratch, take.instruction, take.columns)
-        for camera, frames in take.frames.items():
-            for step, data in enumerate(frames):
+        writer, stopped = EpisodeWriter(scratch, episode.instruction, episode.columns, episode.kinds), False
+
+        def write_frames(camera: str) -> None:
+            for step, data in enumerate(episode.frames[camera]):
+                if stopped:
+                    return
                 writer.frame(camera, step, data)
-        for name in "actions", "states", "timestamps":
-            if (values := getattr(take, name)) is not None:
+
+        with ThreadPoolExecutor() as pool:
+            try:
+                list(pool.map(write_frames, episode.frames))
+            finally:
+                stopped = True  # after Ctrl-C or a damaged video
+        for name in "actions", "states", "timestamps", "by_policy":
+            if (values := getattr(episode, name)) is not None:
                 np.save(scratch / f"{name}.npy", values)
-        (scratch / MARK).write_text(mark)
-        scratch.replace(new_episode(output))
+        if earlier:
+            earlier.carry_over(episode, scratch)
+        (scratch / MARK).write_text(episode.mark)
+        (folder := new_episode(output)).rmdir()  # Windows cannot rename onto a folder
+        scratch.rename(folder)
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _set_rate(folder: Path, hz: float) -> None:
+    if (actions := read_numbers(folder / "actions.npy")) is not None:
+        with replacing(folder / "timestamps.npy") as partial, partial.open("wb") as file:
+            np.save(file, np.arange(len(actions)) / hz)
 
 
 def import_data(options: ImportOptions) -> str:
@@ -69,29 +87,38 @@ def import_data(options: ImportOptions) -> str:
             raise ActpredError(f"{flag(name)} does not apply to {title}")
     if output.resolve().is_relative_to(source):
         raise ActpredError(f"--output {output} is inside the source, which is never changed; choose another folder")
-    done = {path.read_text() for path in output.glob(f"[!.]*/{MARK}")}
-    dropped, lengths, clocks, before, columns = Counter[str](), [], [], 0, None
-    takes = importlib.import_module(f"actpred.data.importers.{kind}").read(source, options, dropped)
-    for take in progress(takes, "importing", "episodes"):
+    marks = {path.parent: path.read_text("ascii", "replace").strip() for path in sorted(output.glob(f"[!.]*/{MARK}"))}
+    done, summary = {mark: folder for folder, mark in marks.items()}, Summary()
+    episodes = importlib.import_module(f"actpred.data.importers.{kind}").read(source, options, summary)
+    earlier = Earlier(episodes, marks, {episode.mark for episode in episodes}) if isinstance(episodes, Log) else None
+    lengths, clocks, before, columns = [], [], 0, None
+    for episode in progress(episodes, "importing", "episodes"):
         if options.hz:
-            take.timestamps = np.arange(len(take.actions)) / options.hz
-        if (mark := digest(take.identity, take.actions.tobytes())) in done:
+            episode.timestamps = np.arange(len(episode.actions)) / options.hz
+        if folder := done.get(episode.mark):
             before += 1
+            if options.hz:
+                _set_rate(folder, options.hz)
             continue
         try:
-            _write(take, mark, output)
+            _write(episode, output, earlier)
         except Damaged as reason:
-            dropped[f"episodes {reason}"] += 1
+            summary.drop("episodes", reason)
             continue
-        lengths.append(len(take.actions))
-        clocks.append(take.timestamps)
-        columns = ", ".join(take.columns or [f"{take.actions.shape[1]} unnamed columns"])
-    losses = [f"{count:,} {reason}" for reason, count in dropped.items()]
-    if not lengths and not before:
-        raise ActpredError(f"{options.source} is {title} with nothing to import: {'; '.join(losses) or 'it is empty'}")
+        lengths.append(len(episode.actions))
+        clocks.append(episode.timestamps)
+        columns = ", ".join(episode.columns or [counted(episode.actions.shape[1], "unnamed column")])
+
     lines = [f"Imported {counted(len(lengths), 'episode')}, {sum(lengths):,} frames, from {title} to {output}"]
     if lengths:
         rate = rate_of(clocks)
-        lines.append(f"Actions: {columns}; " + (f"{rate:.3g} Hz" if rate else "the rate is unknown, so run needs --hz"))
-    lines += [f"{before:,} episodes were there already"] if before else []
-    return "\n".join([*lines, *(f"Left out: {loss}" for loss in losses)])
+        lines.append(f"Actions: {columns}; " + (f"{rate:.3g} Hz" if rate else "the rate is unknown, so give --hz"))
+    if before:
+        lines.append(f"{counted(before, 'episode')} {'were' if before > 1 else 'was'} there already")
+    if earlier and earlier.stale:
+        earlier.retire()
+        lines.append(f"Moved {counted(len(earlier.stale), 'outdated episode')} to {output / REPLACED}")
+    if len(lines) == 1:
+        losses = "; ".join(summary.losses) or "it is empty"
+        raise ActpredError(f"{options.source} is {title} with nothing to import: {losses}")
+    return "\n".join([*lines, *summary.notes, *(f"Left out: {loss}" for loss in summary.losses)])

@@ -1,51 +1,71 @@
 """CSV logs with an image path and the action values in each row."""
 
-import csv
-import io
+import os
 import re
-from collections import Counter
-from collections.abc import Iterator, Sequence
-from datetime import datetime
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 
 import numpy as np
 
-from actpred.data.importers.base import Damaged, ImportedEpisode, Record, cut, inside
+from actpred.data.importers.base import Summary
+from actpred.data.importers.clock import UNITS, in_seconds, seconds_in
+from actpred.data.importers.csv_table import Table, is_image
+from actpred.data.importers.log import Log
 from actpred.data.options import ImportOptions
 from actpred.errors import ActpredError
-from actpred.images import SUFFIXES
+from actpred.utils.console import progress
+from actpred.utils.files import natural
 
 UDACITY = ["center", "left", "right", "steering", "throttle", "brake", "speed"]
-CLOCKS = ("timestamp", "time", "timestamp_ms", "time_ms", "t")
-SESSIONS = ("episode", "episode_index", "session")
-NOT_ACTIONS = {*CLOCKS, *SESSIONS, "", "index", "id", "frame", "frame_index", "step"}
 STAMP = re.compile(r"^.*(\d{4})" + r"_(\d\d)" * 5 + r"_(\d{3})\.\w+$")  # in the Udacity simulator's file names
+CLOCKS = {"t", "ts", "time", "timestamp", "stamp", "clock", "date", "datetime", "elapsed", "epoch", "unix", "utc"}
+CLOCKS |= {"uptime", "unixtime", "zeit", "temps", "tiempo", "时间", "时间戳"}
+SESSIONS = {"episode", "session", "trial"}
+COUNTERS = {
+    "index",
+    "idx",
+    "id",
+    "frame",
+    "step",
+    "row",
+    "seq",
+    "sample",
+    "no",
+    "nr",
+    "num",
+    "number",
+    "unnamed",
+    "序号",
+}
+CONTROLS = re.compile("steer|throttle|brake|angle|servo|pulse|pwm|joint|motor|speed|grip|action|pos|vel", re.IGNORECASE)
+RISING = 20  # rows; a column that rises for longer may be a clock
 
 
-def _is_image(cell: str) -> bool:
-    return cell.lower().endswith(SUFFIXES)
+def _words(name: str) -> set[str]:
+    return set(re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))
 
 
-def _number(cell: str) -> float | None:
-    try:
-        return float(cell.replace(",", "."))  # a comma that survived the split is a decimal comma
-    except ValueError:
-        return None
+def _one_way(values: np.ndarray) -> float:
+    """The share of a column's changes that go in its usual direction."""
+    gaps = np.diff(values)
+    return max((gaps > 0).sum(), (gaps < 0).sum()) / max(1, np.count_nonzero(gaps))
 
 
-def _rows(path: Path) -> dict[int, list[str]]:
-    """The cells of each line that has any, by line number."""
-    text = path.read_text("utf-8-sig", "surrogateescape")
-    if "\0" in text:
-        raise ActpredError(f"{path} is not UTF-8 text; save it as CSV UTF-8")
-    sample = next((line for line in text.splitlines() if any(suffix in line.lower() for suffix in SUFFIXES)), "")
-    delimiter = next((mark for mark in "\t;" if mark in sample.strip()), ",")
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-    try:
-        rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
-    except csv.Error as error:
-        raise ActpredError(f"{path}, line {reader.line_num}: {error}") from None
-    return {line: row for line, row in rows if any(row)}
+def _role(table: Table, column: int) -> str:
+    """What a column is for, from its name and its values."""
+    cells, words = table.columns[column], _words(table.header[column]) if table.header else set()
+    if any(map(is_image, cells[:RISING])):
+        return "an image"
+    if words & SESSIONS and words <= SESSIONS | COUNTERS | {"name"} or words == {"run", "id"}:
+        return "the episode"
+    values = table.rough(column)
+    if np.isnan(values).all():
+        return "a clock" if seconds_in(cells[0]) is not None else "text"
+    named = words <= CLOCKS | set(UNITS) and words not in ({"s"}, {"min"})
+    if words and named or words & CLOCKS and _one_way(values) > 0.8 or np.median(values) > 1e9:
+        return "a clock"
+    if table.header and words <= COUNTERS and (words or not table.header[column].isdecimal()):
+        return "a counter"
+    return "numbers"
 
 
 def _column(word: str, names: list[str], flag: str) -> int:
@@ -57,91 +77,115 @@ def _column(word: str, names: list[str], flag: str) -> int:
     raise ActpredError(f"{flag}: {word!r} is not a number from 1 to {len(names)} or one name among {names}")
 
 
-def _locate(root: Path, cell: str) -> Path:
+def _locate(root: Path, cell: str) -> str:
     """Another computer's absolute path is looked for here by its ending, longest first."""
-    path = PureWindowsPath(cell)  # which reads both kinds of slash
-    if not path.anchor:
-        endings = [path.parts]
+    parts, absolute = re.split(r"[\\/]+", cell), re.match(r"[\\/]|[A-Za-z]:", cell)
+    endings = [parts[i:] for i in range(1, len(parts)) if ".." not in parts[i:]] if absolute else [parts]
+    if absolute or len(parts) == 1:
+        endings += [["IMG", parts[-1]], ["images", parts[-1]]]
+    places = ["/".join(ending) for ending in endings]
+    return next((place for place in places if os.path.isfile(f"{root}/{place}")), places[0])
+
+
+def _clock(table: Table, column: int) -> tuple[np.ndarray, float | None]:
+    """A column's readings, and how many make a second if that is known."""
+    if seconds_in(table.columns[column][0]) is not None:
+        return np.array([seconds_in(cell) for cell in table.columns[column]], float), 1.0
+    units = [UNITS[word] for word in _words(table.header[column]) if word in UNITS] if table.header else []
+    return table.numbers(column), max(units, default=None)
+
+
+def _finest(table: Table, clocks: list[int]) -> int | None:
+    """Of several clocks, one that runs one way and has the most readings."""
+
+    def merit(column: int) -> tuple[bool, int]:
+        values = table.rough(column)
+        return bool(np.isnan(values).all() or _one_way(values) == 1), len(set(table.columns[column]))
+
+    return max(clocks, key=merit, default=None)
+
+
+def _order(path: Path, images: list[str], times: np.ndarray | None) -> np.ndarray:
+    """The rows from first to last, whichever way the file was sorted."""
+    rows = np.arange(len(images))
+    gaps = np.zeros(0) if times is None else np.diff(times)
+    if (gaps > 0).any() and not (gaps < 0).any():
+        return rows
+    by_name = np.array(sorted(rows, key=lambda row: natural(images[row])))
+    if times is None or not gaps.any():
+        return by_name if (by_name == rows[::-1]).all() else rows
+    if not (np.diff(times[by_name]) < 0).any():
+        return by_name
+    backwards = (gaps < 0).sum() / np.count_nonzero(gaps)
+    if 0.35 < backwards < 0.65 and len(rows) > RISING:
+        raise ActpredError(f"{path}: the rows are not in the order of their clock; sort them by time")
+    return rows[::-1] if backwards > 0.5 else rows
+
+
+def _actions(table: Table, names: list[str], roles: list[str], has_clock: bool) -> list[int]:
+    """The columns of numbers. One that could as well be a clock or a counter is for the user to decide."""
+    actions = [column for column, role in enumerate(roles) if role == "numbers"]
+    for column in actions:
+        values = table.rough(column)
+        changes = np.count_nonzero(np.diff(values))
+        steady = len(values) >= RISING and _one_way(values) == 1 and changes >= (RISING - 1 if names[column] else 4)
+        if steady and not CONTROLS.search(names[column]) and (np.ptp(values) > 2 or not (names[column] or has_clock)):
+            raise ActpredError(
+                f"{table.path}: column {names[column] or column + 1} only ever rises or falls, as a clock does; "
+                "name it with --time-column, or name the actions with --action-columns"
+            )
+    return actions
+
+
+def read(path: Path, options: ImportOptions, summary: Summary) -> Log:
+    """The log's records."""
+    table = Table(path, options.decimal, summary)
+    width = len(table.columns)
+    names, roles = table.header or [""] * width, [_role(table, column) for column in range(width)]
+    udacity = [name.lower() for name in table.header] in ([], UDACITY) and roles[:3] == ["an image"] * 3
+    if udacity and width > len(UDACITY) and not options.action_columns:
+        raise ActpredError(f"{path} has {width} columns, not Udacity's 7; decimal commas may have split some")
+    if udacity := udacity and width == len(UDACITY):
+        names, roles[-1] = UDACITY, "a measurement"
+    image = _column(options.image_column, names, "--image-column") if options.image_column else roles.index("an image")
+    chosen = [_column(word, names, "--action-columns") for word in (options.action_columns or "").split(",") if word]
+    clock = _finest(table, [column for column in range(width) if roles[column] == "a clock" and column not in chosen])
+    if options.time_column:
+        clock = _column(options.time_column, names, "--time-column")
+        roles[clock] = "a clock"
+    if not (actions := chosen or ([3, 4, 5] if udacity else _actions(table, names, roles, clock is not None))):
+        raise ActpredError(f"{path} has no column of numbers to take as the action; name one with --action-columns")
+    session = roles.index("the episode") if "the episode" in roles else None
+    uses = {"Clock": clock, "Episodes": session}
+    summary.notes += [_printable(f"{use}: column {names[i] or i + 1}") for use, i in uses.items() if i is not None]
+    unused = sorted(set(range(width)) - {image, clock, session, *actions})
+    if words := [f"{names[i] or f'column {i + 1}'} ({roles[i]})" for i in unused] + [
+        f"{n} (empty)" for n in table.empty
+    ]:
+        summary.notes.append(_printable(f"Columns not used: {', '.join(words)}"))
+
+    images, values = table.columns[image], np.transpose([table.numbers(column) for column in actions])
+    unit: float | None
+    if clock is None:
+        stamps = (seconds_in(STAMP.sub(r"\1-\2-\3 \4:\5:\6.\7", cell)) for cell in images)
+        readings, unit = np.array(list(stamps), float), 1.0
     else:
-        endings = [path.parts[i:] for i in range(1, len(path.parts)) if ".." not in path.parts[i:]]
-    if path.anchor or len(path.parts) == 1:
-        endings += [("IMG", path.name), ("images", path.name)]
-    places = [Path(*ending) for ending in endings]
-    return inside(root, next((place for place in places if (root / place).is_file()), places[0]))
+        readings, unit = _clock(table, clock)
+    known = np.isfinite(readings).all()
+    order = _order(path, images, readings if known else None)
+    times = in_seconds(readings[order], unit) if known else None
+    # A line without an image leaves a hole, unless the rows had to be sorted.
+    places = abs(np.array(table.places)[order] - table.places[order[0]])
+    numbers = places if (np.diff(places) > 0).all() else range(len(order))
+    columns = [_printable(names[column]) for column in actions]
+    kinds = ["speed"] * len(actions) if udacity and set(actions) <= {3, 4, 5} else None
+    log = Log(path.parent, summary, columns if all(columns) else None, kinds)
+    for step, row in enumerate(progress(order, "reading", "rows")):
+        episode = None if session is None else table.columns[session][row]
+        seconds = None if times is None else times[step]
+        log.add(numbers[step], episode, seconds, _locate(path.parent, images[row]), values[row])
+    return log
 
 
-def _values(path: Path, rows: dict[int, list[str]], column: int) -> list[float]:
-    values = []
-    for line, row in rows.items():
-        if (value := _number(row[column])) is None or not abs(value) < 1e38:
-            raise ActpredError(f"{path}, line {line}, column {column + 1}: {row[column][:40]!r} is not a number")
-        values.append(value)
-    return values
-
-
-def _seconds(path: Path, rows: dict[int, list[str]], clock: int | None, image: int) -> Sequence[float | None]:
-    """From a column of numbers or ISO dates, or else from Udacity's file names."""
-    if clock is not None and any(_number(row[clock]) is not None for row in rows.values()):
-        times = np.array(_values(path, rows, clock))
-        while len(times) > 1 and np.median(np.diff(times)) > 2:  # no robot is that slow: milli- to nanoseconds
-            times /= 1000
-        return times.tolist()
-    texts = [STAMP.sub(r"\1-\2-\3 \4:\5:\6.\7", row[image]) if clock is None else row[clock] for row in rows.values()]
-    try:
-        return [datetime.fromisoformat(text).timestamp() for text in texts]
-    except ValueError:
-        return [None] * len(rows)
-
-
-def _table(path: Path) -> tuple[list[str], dict[int, list[str]]]:
-    """The header, which may be absent, and the rows under it, all of one width. Titles above it are passed over."""
-    rows = _rows(path)
-    start = next((line for line, row in rows.items() if any(map(_is_image, row))), None)
-    if start is None:
-        raise ActpredError(f"{path} has no row with an image path ending in {', '.join(SUFFIXES)}")
-    above = [line for line, row in rows.items() if line < start and len(row) == len(rows[start]) and any(row[1:])]
-    odd = [line for line, row in rows.items() if line < start and sum(map(bool, row)) > 1]
-    if odd and not above:
-        raise ActpredError(f"{path}: the header on line {odd[-1]} has not the {len(rows[start])} cells of line {start}")
-    if len(above) > 1:
-        raise ActpredError(f"{path}: lines {above[0]} and {above[1]} both look like the header; keep only one")
-    header = rows[above[0]] if above else []
-    # Logs that were joined end to end repeat their header.
-    rows = {line: row for line, row in rows.items() if line >= start and row != header}
-    for line, row in rows.items():
-        if len(row) != len(rows[start]):
-            raise ActpredError(f"{path}, line {line}: {len(row)} cells, but line {start} has {len(rows[start])}")
-    filled = [i for i in range(len(rows[start])) if any(row[i] for row in rows.values())]
-    return [header[i] for i in filled if header], {line: [row[i] for i in filled] for line, row in rows.items()}
-
-
-def read(path: Path, options: ImportOptions, dropped: Counter[str]) -> Iterator[ImportedEpisode]:
-    header, rows = _table(path)
-    first, lowered = rows[min(rows)], [name.lower() for name in header]
-    names, image = header or [""] * len(first), next(i for i, cell in enumerate(first) if _is_image(cell))
-    # One number makes a column an action, so that a bad cell in it is reported and the column is not dropped.
-    actions = [i for i in range(len(first)) if any(_number(row[i]) is not None for row in rows.values())]
-    actions = [i for i in actions if not header or lowered[i] not in NOT_ACTIONS]
-    if lowered in ([], UDACITY) and sum(map(_is_image, first[:3])) == 3:
-        if len(first) == len(UDACITY):
-            names, actions = UDACITY, [3, 4, 5]
-        elif len(first) > len(UDACITY) and not options.action_columns:
-            raise ActpredError(f"{path} has {len(first)} columns, not Udacity's 7; decimal commas may have split some")
-    if options.image_column:
-        image = _column(options.image_column, names, "--image-column")
-    if options.action_columns:
-        actions = [_column(word, names, "--action-columns") for word in options.action_columns.split(",")]
-    if not actions:
-        raise ActpredError(f"{path} has no column of numbers to take as the action")
-
-    clock, session = (next((i for i, n in enumerate(lowered) if n in known), None) for known in (CLOCKS, SESSIONS))
-    values, times = [_values(path, rows, column) for column in actions], _seconds(path, rows, clock, image)
-    records = []
-    for number, (row, seconds, *action) in enumerate(zip(rows.values(), times, *values, strict=True)):
-        try:
-            picture = _locate(path.parent, row[image])
-            records.append(Record(number, None if session is None else row[session], seconds, picture, action))
-        except Damaged as reason:
-            dropped[f"records {reason}"] += 1
-    columns = [" ".join(names[i].encode(errors="replace").decode().split()) for i in actions]
-    return cut(records, columns if all(columns) else None, dropped)
+def _printable(text: str) -> str:
+    return " ".join(text.encode(errors="replace").decode().split())

@@ -1,42 +1,54 @@
-"""Frames of a video by their times, decoded once from front to back."""
+"""A video's frames by their numbers, decoded once from front to back."""
 
-from collections.abc import Generator, Iterable, Iterator
-from math import inf
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from actpred.data.importers.base import Damaged
-from actpred.data.video import decode_video
+from actpred.data.video import decode_video, frame_times
 from actpred.errors import ActpredError
 from actpred.images import jpeg
 
-
-def _decoded(path: Path) -> Generator[tuple[float, Any], None, None]:
-    origin = None
-    try:
-        for frame in decode_video(path, "mp4"):  # a playlist under this name could lead anywhere
-            origin = frame.time if origin is None else origin
-            yield frame.time - origin, frame
-    except ActpredError:
-        raise Damaged("whose video is missing or damaged") from None
+FORMAT = "mp4"  # a playlist under this name could lead anywhere
 
 
 class VideoReader:
-    """One camera's place in its current file, kept from one episode to the next."""
+    """One video file, and the place in it, which is kept from one episode to the next."""
 
-    def __init__(self, fps: float):
-        self.half = 0.5 / fps
-        self.path: Path | None = None
-        self.now = -inf
-        self.frame: Any = None
+    def __init__(self, path: Path):
+        from av.video.reformatter import VideoReformatter  # a data set of images needs no PyAV
 
-    def frames(self, path: Path, times: Iterable[float]) -> Iterator[bytes]:
-        """The nearest frame to each time, as JPEG."""
-        for time in times:
-            if path != self.path or time < self.now - self.half:
-                self.path, self.rest, self.now = path, _decoded(path), -inf
-            while self.now < time - self.half:
-                self.now, self.frame = next(self.rest, (inf, None))
-            if self.now > time + self.half:
-                raise Damaged("whose video is missing or damaged")
-            yield jpeg(self.frame.to_ndarray(format="rgb24"))
+        self.path, self._now = path, np.inf
+        self._frame: Any = None
+        self._reformatter = VideoReformatter()  # a new one for each frame would double the time
+        if not path.is_file():
+            raise Damaged("whose video is missing", path)
+        try:
+            self._stamps = np.array(frame_times(path, FORMAT))
+        except ActpredError:
+            raise Damaged("whose video is damaged", path) from None
+        if not len(self._stamps):
+            raise Damaged("whose video is damaged", path)
+        self.times = self._stamps - self._stamps[0]  # of each frame, in seconds
+
+    def nearest(self, times: np.ndarray | float) -> Any:
+        """The number of the frame nearest to each time."""
+        return np.searchsorted((self.times[1:] + self.times[:-1]) / 2, times)
+
+    def frames(self, numbers: Iterable[int]) -> Iterator[bytes]:
+        """These frames, as JPEG. One that the decoder passes over is an error, so it cannot shift the rest."""
+        for number in numbers:
+            wanted = self._stamps[number]
+            if wanted < self._now - 1e-6:
+                self._rest, self._now = decode_video(self.path, FORMAT), -np.inf
+            try:
+                while self._now < wanted - 1e-6:
+                    self._frame = next(self._rest)
+                    self._now = self._frame.time
+            except (ActpredError, StopIteration):
+                self._now = np.inf
+            if self._now > wanted + 1e-6:
+                raise Damaged("whose video is damaged", self.path)
+            yield jpeg(self._reformatter.reformat(self._frame, format="rgb24").to_ndarray())

@@ -19,10 +19,11 @@ class PolicyConfig(Options):
     action_dim: int = option(18, "action columns", 1, 256, from_data=True)
     state_dim: int = option(0, "state columns; 0 ignores a recorded state", 0, 256, from_data=True)
     num_cameras: int = option(1, "use the first N cameras", 1, 8, from_data=True)
-    frame_len: int = option(3, "frames that the model sees, the current one included", 1, 32)
+    frame_len: int = option(
+        3, "frames that the model sees, the current one included; 3, or 1 for an arm", 1, 32, from_data=True
+    )
     history_len: int = option(5, "past actions that the model sees", 0, 128)
     backbone: str = option("simple", "image encoder: simple or mobilenet; ACT and VLA take more")
-    frame_pairs: bool = option(True, "the simple CNN sees two frames at once, and so sees motion", from_data=True)
     dropout: float = option(0.1, "dropout rate", 0, 0.9)
     normalize_actions: bool = option(True, "standardise each column inside the model")
     objective: str = option(
@@ -41,8 +42,8 @@ class PolicyConfig(Options):
 
     @property
     def span(self) -> int:
-        """Frames encoded together."""
-        return min(2, self.frame_len) if self.frame_pairs and self.backbone == "simple" else 1
+        """Frames encoded together. The simple CNN takes two, so that it sees motion."""
+        return min(2, self.frame_len) if self.backbone == "simple" else 1
 
     @property
     def views(self) -> int:

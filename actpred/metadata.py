@@ -101,7 +101,7 @@ class ModelMetadata:
 
 def _from_format_1(stored: dict[str, Any]) -> None:
     stored |= dict.fromkeys(["column_kinds", "max_change", "state_columns", "driven", "offsets"]) | {"max_taps": 4}
-    added: dict[str, Any] = {"crop": "0", "frame_pairs": True, "objective": "regression", "action_head": "absolute"}
+    added: dict[str, Any] = {"crop": "0", "objective": "regression", "action_head": "absolute"}
     if stored["policy"] == "default":
         added |= {"state_dim": 0, "num_cameras": 1, "use_spatial_softmax": False, "action_chunk_size": 1}
         added |= {"n_action_steps": 1, "use_temporal_ensembling": False, "temporal_ensembling_coeff": 0.01}

@@ -90,7 +90,7 @@ class ActionPredictorInference:
         state: ArrayLike | None = None,
         instruction: str | None = None,
     ) -> np.ndarray:
-        """The next action, from `frame_len` images and `history_len` actions, both oldest first."""
+        """The next action, from the last `frame_len` images and `history_len` actions, both oldest first."""
         return self.predict_chunk(images, action_history, state, instruction)[0]
 
     def predict_chunk(
@@ -149,12 +149,12 @@ class ActionPredictorInference:
         if images is None:
             return self._features(list(self._views))
         lone = not isinstance(images, list | tuple | deque | np.ndarray)
-        if lone or len(images) != self.frame_len:
+        if lone or len(images) < self.frame_len:
             raise ActpredError(
                 f"the model needs a list of {self.frame_len} images, oldest first, but got "
                 f"{1 if lone else len(images)}; at a cold start repeat the same frame"
             )
-        return self.encode_prepared([self._resize(image) for image in images])
+        return self.encode_prepared([self._resize(image) for image in list(images)[-self.frame_len :]])
 
     def encode_prepared(self, moments: Sequence[Sequence[np.ndarray]] | np.ndarray) -> np.ndarray:
         """Like `encode`, for (frames, cameras) pictures that `ModelMetadata.prepare` has cropped and resized."""

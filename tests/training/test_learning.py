@@ -1,14 +1,18 @@
 """What trained policies do, on tasks whose right answers are known."""
 
+import re
 from pathlib import Path
 
 import numpy as np
 import pytest
 from helpers import SMALL, dot, write_episode
 
+from actpred.data.episodes import load_episodes
+from actpred.dataset import DataRecorder
 from actpred.export import export
 from actpred.predict import ActionPredictorInference
 from actpred.train import train
+from actpred.training.choices import choose
 
 BEAT = [10, 20, 10, 30, 20, 30]  # each value has two successors, so the history's order matters
 
@@ -116,15 +120,13 @@ def reach(seed, steps=30):
 
 
 def test_an_arm_uses_its_state_and_both_cameras_in_every_export(capsys, refused):
-    from actpred.dataset import DataRecorder
-
     for seed in range(40):
         frames, poses = reach(seed)
         with DataRecorder("data") as recorder:
             for step in range(len(poses) - 1):
                 recorder.record(frames, poses[step + 1], poses[step], step / 5)
     best = train(epochs=8, batch_size=32, **SMALL)
-    assert "--action-head offset, because" in capsys.readouterr().err
+    assert re.search("a scene that waits.*--action-head offset, because", capsys.readouterr().err, re.DOTALL)
     export(model=best, target="hailo10h", data_dir="data", output="bundle")
     export(model=best, output="arm.onnx")
     ends, (frames, poses) = [], reach(77)
@@ -135,3 +137,12 @@ def test_an_arm_uses_its_state_and_both_cameras_in_every_export(capsys, refused)
         ends.append(pose)
     assert abs(ends[0] - poses[-1]).max() < 8 and np.ptp(ends, axis=0).max() < 0.05
     assert "--state" in refused("--model", "arm.onnx", "--images", *[next(Path("data").rglob("*.jpg"))] * 6)
+
+
+def test_an_arm_that_follows_a_moving_thing_keeps_its_frames_and_reacts_soon():
+    for seed in range(3):
+        poses = reach(seed, 60)[1]
+        folder = write_episode(Path(f"data/{seed}"), road(seed, 60)[0], poses[1:])
+        np.save(folder / "states.npy", poses[:-1])
+    chosen = {k: v for choice in choose(load_episodes(Path("data")), {}, False) for k, v in choice.values.items()}
+    assert (chosen["action_head"], chosen["n_action_steps"], chosen.get("frame_len")) == ("offset", 2, None)

@@ -8,5 +8,9 @@ if [ "${1-}" = test ] && [ ! -e "$root/.venv/.dev" ]; then
 elif [ ! -e "$root/.venv/.ready" ]; then
     bash "$root/_set.sh"
 fi
+case $OSTYPE in
+    msys* | cygwin*) python=Scripts/python.exe ;;
+    *) python=bin/python ;;
+esac
 export ACTPRED_COMMAND="bash $(printf %q "$0")" PYTHONPATH="$root${PYTHONPATH:+:$PYTHONPATH}"
-exec "$root/.venv/bin/python" -P -m actpred "$@"
+exec "$root/.venv/$python" -P -m actpred "$@"

@@ -1,13 +1,8 @@
-"""The control loop: camera in, one action per tick out, and the stop action however it ends."""
+"""Running a model on a robot: one that actpred can drive, the caller's own functions, or a Donkey Car's manage.py."""
 
 import os
-import queue
-import signal
-import threading
-import time
-from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
@@ -16,80 +11,20 @@ from numpy.typing import ArrayLike
 from actpred.dataset import DataRecorder
 from actpred.errors import ActpredError
 from actpred.predict import ActionPredictorInference, CameraFrames
+from actpred.robot.base import FunctionRobot, Robot
+from actpred.robot.description import load_robot
+from actpred.robot.drivers.donkey import Donkey
+from actpred.robot.guard import Guard
+from actpred.robot.loop import Loop, Step
+from actpred.robot.policy import Policy, adopt
 from actpred.utils.arrays import finite
+from actpred.utils.console import warn
 
-START_UP = 10.0  # seconds that a camera may take over its first frame
-STUCK = 2.0  # seconds after which another signal interrupts even the actuator
-SIGNALS = [number for number in signal.Signals if number.name in ("SIGINT", "SIGTERM", "SIGHUP")]
-
-
-class _Signalled(BaseException):
-    pass
-
-
-class _Signals:
-    """Turns a signal into an exception, though never in the middle of a command, and passes it on afterwards."""
-
-    def __init__(self) -> None:
-        self.number, self.since, self.deferring = 0, 0.0, False
-
-    def _handle(self, number: int, _: object) -> None:
-        if not self.number:
-            self.number, self.since = number, time.monotonic()
-            self.check()
-        elif time.monotonic() - self.since > STUCK:
-            raise _Signalled
-
-    def check(self) -> None:
-        if self.number and not self.deferring:
-            raise _Signalled
-
-    @contextmanager
-    def caught(self) -> Iterator[None]:
-        main = threading.current_thread() is threading.main_thread()
-        before = {n: signal.signal(n, self._handle) for n in SIGNALS if main and signal.getsignal(n) != signal.SIG_IGN}
-        try:
-            yield
-        except _Signalled:
-            pass
-        finally:
-            for number, handler in before.items():
-                signal.signal(number, handler)
-            if self.number:
-                signal.raise_signal(self.number)
-
-
-@contextmanager
-def _watched(sense: Callable[[], Any]) -> Iterator[Callable[[float], Any]]:
-    """Calls `sense` in a thread that can be abandoned, because a dead camera usually hangs rather than fails."""
-    asks, answers = queue.SimpleQueue[bool](), queue.SimpleQueue[Any]()
-
-    def serve() -> None:
-        while asks.get():
-            try:
-                answers.put(sense())
-            except BaseException as error:
-                answers.put(error)
-
-    def call(timeout: float) -> Any:
-        asks.put(True)
-        try:
-            answer = answers.get(timeout=timeout)
-        except queue.Empty:
-            raise ActpredError(f"the camera is stale: it gave nothing for {timeout:g} s") from None
-        if isinstance(answer, BaseException):
-            raise answer
-        return answer
-
-    threading.Thread(target=serve, daemon=True).start()
-    try:
-        yield call
-    finally:
-        asks.put(False)
+HOLD = "hold"
 
 
 class ControlLoop:
-    """docs/run.md is the reference."""
+    """Lets a model drive, behind the guard. The keywords are the flags of `run`; docs/run.md is the reference."""
 
     def __init__(
         self,
@@ -98,96 +33,140 @@ class ControlLoop:
         hz: float | None = None,
         max_change: ArrayLike | None = None,
         start_action: ArrayLike | None = None,
-        stop_action: ArrayLike | None = None,
+        stop_action: ArrayLike | str | None = None,
         stale_after: float = 0.5,
         record: str | os.PathLike | None = None,
     ):
-        rate = predictor.rate if hz is None else hz
-        if rate is None or not rate > 0:
-            raise ActpredError("give --hz, the rate at which you recorded; the model's episodes had no timestamps")
-        if start_action is not None and max_change is None:
-            raise ActpredError("--start-action has no effect without --max-change")
-        self.predictor, self.hz, self.stale_after, self.record = predictor, rate, stale_after, record
+        if hz is not None and not hz > 0:
+            raise ActpredError(f"--hz must be above 0, not {hz}")
+        self.predictor, self.hz, self.stale_after, self.record = predictor, hz, stale_after, record
+        self.hold = isinstance(stop_action, str) and stop_action == HOLD
         if max_change is not None and np.size(max_change) == 1:
             max_change = np.repeat(max_change, predictor.action_dim)
-        given = {"--max-change": max_change, "--start-action": start_action, "--stop-action": stop_action}
-        self.max_change, start, self.stop_action = (
-            None if values is None else finite(values, (predictor.action_dim,), name) for name, values in given.items()
+        given = {"--max-change": max_change, "--start-action": start_action}
+        self.max_change, self.start_action, self.stop_action = (
+            None if values is None else finite(values, (predictor.action_dim,), name)
+            for name, values in (given | {"--stop-action": None if self.hold else stop_action}).items()
         )
         if self.max_change is not None and (self.max_change < 0).any():
             raise ActpredError("--max-change cannot be negative")
-        self.start_action = self.stop_action if start is None else start  # where the last run left the robot
-        self.missed, self._latencies, self._seconds = 0, Counter[float](), 0.0
+        self._loop: Loop | None = None
 
     def run(
         self,
-        camera: Callable[[], CameraFrames | None],
+        camera: Callable[[], CameraFrames | None] | None,
         actuator: Callable[[np.ndarray], object],
         state: Callable[[], ArrayLike] | None = None,
         ticks: int | None = None,
     ) -> dict[str, float]:
-        """Until `ticks`, a signal, an error, or the camera returns None. Returns `statistics()`."""
+        """Drive the caller's functions until `ticks`, a signal, an error, or the camera returns None."""
+        cameras = {self.predictor.cameras[0]: camera} if camera else {}
+        return self.drive(FunctionRobot(actuator, state), cameras, ticks)
 
-        def sense() -> tuple[CameraFrames | None, ArrayLike | None]:
-            camera_frames = camera()
-            return camera_frames, state() if state and camera_frames is not None else None
+    def run_robot(self, robot: str | os.PathLike, ticks: int | None = None) -> dict[str, float]:
+        """Drive the robot of a robot file, or "sim:NAME", with its cameras."""
+        description = load_robot(robot)
+        with ExitStack() as stack:
+            stack.enter_context(description.robot)
+            blind = self.predictor.metadata.training["blind"] and not self.record
+            cameras = {} if blind else description.open_cameras(stack, self.rate_for(description.robot))
+            return self.drive(description.robot, cameras, ticks)
 
-        self.missed, self._latencies, self._seconds = 0, Counter(), 0.0
-        signals, predictor, recorder = _Signals(), self.predictor, None
-        with signals.caught(), ExitStack() as stack:
-            try:
-                if self.record:
-                    names = predictor.columns if predictor.metadata.training["named"] else None
-                    recorder = DataRecorder(
-                        self.record, instruction=predictor.instruction, columns=names, bgr=predictor.bgr
-                    )
-                    stack.enter_context(recorder)
-                self._warm_up()
-                sent = None
-                for camera_frames, sensed in self._ticks(stack.enter_context(_watched(sense)), ticks):
-                    began = time.perf_counter()
-                    action = predictor.step(camera_frames, sensed, executed=sent, patience=0.5 / self.hz)
-                    last = self.start_action if sent is None else sent
-                    if self.max_change is not None and last is not None:
-                        action = action.clip(last - self.max_change, last + self.max_change)
-                    signals.deferring = True
-                    actuator(action.copy())
-                    self._latencies[float(f"{1000 * (time.perf_counter() - began):.3g}")] += 1  # bounded memory
-                    if recorder:
-                        recorder.record(camera_frames, action, sensed)
-                    sent, signals.deferring = action, False
-                    signals.check()
-            finally:
-                signals.deferring = True
-                if self.stop_action is not None:
-                    actuator(self.stop_action.copy())
+    def drive(self, robot: Robot, cameras: Mapping[str, Any], ticks: int | None = None) -> dict[str, float]:
+        """Drive an open robot, with a function for each camera. Returns `statistics()`."""
+        loop = self.prepare(robot, cameras)
+        if not self.record:
+            loop.run(ticks)
+            return self.statistics()
+        if not cameras:
+            raise ActpredError("--record needs a camera; give --source, or [cameras] in the robot file")
+        predictor, kinds = self.predictor, robot.kinds if all(robot.kinds or [""]) else None
+        named = predictor.metadata.training["named"] or robot.columns != predictor.columns
+        how: dict[str, Any] = {"columns": robot.columns if named else None, "kinds": kinds, "bgr": predictor.bgr}
+        with DataRecorder(self.record, instruction=predictor.instruction, **how) as recorder:
+            scene = robot.scene
+
+            def record(step: Step) -> None:
+                nonlocal scene
+                if step.sent is not None:
+                    recorder.record(step.frames, step.sent, step.state, step.time, by_policy=True)
+                if scene != (scene := robot.scene):
+                    recorder.flush()
+
+            loop.record = record
+            loop.run(ticks)
         return self.statistics()
 
+    def prepare(self, robot: Robot, cameras: Mapping[str, Any]) -> Loop:
+        """Match the model to the robot, and build the loop. Nothing moves yet."""
+        metadata, hz = self.predictor.metadata, self.rate_for(robot)
+        adopt(robot, metadata, self.hold)
+        if not cameras and not metadata.training["blind"]:
+            raise ActpredError("this model needs a camera; give --source, or [cameras] in the robot file")
+        policy = Policy(
+            self.predictor, robot, None if isinstance(robot, FunctionRobot) else cameras, hz, self.max_change
+        )
+        if self.start_action is not None and np.isinf(policy.limit).all():
+            raise ActpredError("--start-action has no effect without --max-change")
+        if self.stop_action is not None and len(policy.places) < len(robot.columns):
+            raise ActpredError("--stop-action needs a model of all the robot's columns; leave it out")
+        start, stop = (None if one is None else policy.spread(one) for one in (self.start_action, self.stop_action))
+        if stop is not None:
+            stop = np.clip(stop, robot.low, robot.high).astype(np.float32)
+        guard = Guard(robot, start_action=start, stop_action=stop, patience=max(0.5, self.stale_after) + 0.3)
+        self._loop = Loop(guard, cameras, policy, hz, stale_after=self.stale_after, paced=self.hz is None)
+        return self._loop
+
+    def rate_for(self, robot: Robot) -> float:
+        """Ticks per second: as given, as the model's episodes were recorded, or as the robot usually runs."""
+        if rate := self.hz or self.predictor.rate or robot.rate:
+            return rate
+        raise ActpredError("give --hz, the rate at which you recorded; the model's episodes had no timestamps")
+
     def statistics(self) -> dict[str, float]:
-        """Latency runs from having a frame to having sent its action."""
-        ticks = self._latencies.total()
-        result = {"ticks": ticks, "missed": self.missed, "hz": (ticks - 1) / self._seconds if ticks > 1 else 0.0}
-        times, counts = zip(*sorted(self._latencies.items() or [(0.0, 1)]), strict=True)
-        places = np.searchsorted(np.cumsum(counts), np.array([0.5, 0.99, 1]) * ticks)
-        return result | {name: times[i] for name, i in zip(("p50_ms", "p99_ms", "max_ms"), places, strict=True)}
+        """The last run's ticks, missed ticks, rate, and latency from having a frame to having sent its action."""
+        if self._loop is None:
+            return dict.fromkeys(["ticks", "missed", "hz", "p50_ms", "p99_ms", "max_ms"], 0)
+        return self._loop.statistics()
 
-    def _warm_up(self) -> None:
-        predictor, metadata = self.predictor, self.predictor.metadata
-        blank = dict.fromkeys(predictor.cameras, np.zeros((*metadata.config.image_size, 3), np.uint8))
-        for _ in range(2):
-            predictor.predict([blank] * predictor.frame_len, state=metadata.states.mean if metadata.states else None)
-        predictor.reset()
 
-    def _ticks(self, sense: Callable[[float], Any], ticks: int | None) -> Iterator[tuple[CameraFrames, Any]]:
-        """What is sensed at each tick. Ticks that have passed are counted, never made up in a burst."""
-        sensed = sense(max(START_UP, self.stale_after))
-        began, tick = time.perf_counter(), 0
-        while sensed[0] is not None:
-            self._seconds = time.perf_counter() - began
-            yield sensed
-            if self._latencies.total() == ticks:
-                return
-            following = max(tick + 1, int((time.perf_counter() - began) * self.hz + 0.5))
-            self.missed, tick = self.missed + following - tick - 1, following
-            time.sleep(max(0, began + tick / self.hz - time.perf_counter()))
-            sensed = sense(self.stale_after)
+class DonkeyPilot:
+    """A part for Donkey Car's manage.py: (cam/image_array, user/mode) in, (pilot/angle, pilot/throttle) out.
+
+    After a fault the throttle stays at 0 until the mode has been `user` again.
+    """
+
+    def __init__(self, model: str | os.PathLike, **how: Any):
+        self._control = ControlLoop(ActionPredictorInference(model, **how))
+        self._robot = robot = FunctionRobot(lambda _: None)
+        robot.columns, robot.kinds, robot.rate = Donkey.columns, Donkey.kinds, Donkey.rate
+        robot.low, robot.high, robot.rest = Donkey.low, Donkey.high, Donkey.rest
+        self._image: np.ndarray | None = None
+        self._stack, self._failed = ExitStack(), False
+        self._loop: Loop | None = None
+        self._prepare()  # so that a wrong model is refused before the car starts
+
+    def _prepare(self) -> Loop:
+        return self._control.prepare(self._robot, {self._control.predictor.cameras[0]: lambda: self._image})
+
+    def run(self, image: np.ndarray | None, mode: str | None) -> tuple[float, float]:
+        """Steering and throttle for this frame. Add the part with no `run_condition`."""
+        if mode in (None, "user") or image is None:
+            self.shutdown()
+            self._failed &= image is None
+            return 0.0, 0.0
+        self._image, self._loop = image, self._loop or self._stack.enter_context(self._prepare())
+        try:
+            if not self._failed:
+                self._loop.tick()
+        except ActpredError as error:
+            self._failed = True
+            self._loop.guard.stop()
+            warn(f"{error}. The pilot has stopped the car; switch to user mode and back to go on")
+        steer, throttle = np.nan_to_num(self._loop.guard.last).tolist()
+        return steer, throttle
+
+    def shutdown(self) -> None:
+        """Forget the history. Donkey Car calls this at the end."""
+        self._stack.close()
+        self._loop = None

@@ -27,7 +27,8 @@ COMMANDS = {  # each is a module in this folder, with its flags in OPTIONS and a
     "export": "write ONNX, int8 ONNX or a Hailo NPU bundle",
     "predict": "print one action; the word predict may be left out",
     "bench": "measure a model's latency on this computer",
-    "run": "control a robot: camera in, one action per tick out",
+    "robot": "write a robot file, or check one against the hardware",
+    "run": "let a model control a robot, or print its actions",
     "test": "run the test suite of a checkout; further arguments go to pytest",
 }
 
@@ -74,7 +75,7 @@ def parser_for(command: str) -> Parser:
         kind, how = kind_of(field), dict[str, Any](help=_help(name, groups), default=argparse.SUPPRESS)
         if field.metadata.get("positional"):
             sections[heading].add_argument(name, help=how["help"])
-            parser.usage = f"%(prog)s {name} [options]"
+            parser.usage = str(parser.usage).replace("[options]", f"{name} [options]")
             continue
         if kind is bool:
             how["action"] = (

@@ -1,1 +1,1 @@
-"""The hardware side of the control loop."""
+"""The control loop, its guard, and the robots that it drives."""

@@ -52,7 +52,7 @@ sys.modules.update(dict.fromkeys("torch torchvision timm onnx av pyarrow matplot
 import actpred.runtime.hailo_backend, actpred.data.importers.donkey, actpred.data.importers.csv_log
 from actpred.cli.main import main
 source = {str(data / "episode_001")!r}
-assert main(["run", "--model", {str(onnx_file)!r}, "--source", source, "--hz=999", "--record=d"]) == 0
+assert main(["run", "--model", {str(onnx_file)!r}, "--source", source, "--hz=999", "--stop-action=hold"]) == 0
 assert main(["bench", "--model", {str(onnx_file)!r}, "--seconds", "0.01"]) == 0
 assert main(["inspect", {str(onnx_file)!r}]) == 0
 assert main(["bench", "--model", {str(pt)!r}]) == main(["train"]) == 2

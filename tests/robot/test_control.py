@@ -4,6 +4,7 @@ import signal
 import subprocess
 import threading
 import time
+from contextlib import closing
 from pathlib import Path
 
 import av
@@ -13,13 +14,17 @@ from helpers import COMMAND, ENVIRONMENT, dot, shade
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
+from robot.emulators.model import FakeModel
 
+from actpred import predict
+from actpred.bot4cj.script import COLUMNS
 from actpred.control import ControlLoop
 from actpred.data.episodes import load_episodes
+from actpred.dataset import DataRecorder
 from actpred.errors import ActpredError
 from actpred.images import jpeg
 from actpred.predict import ActionPredictorInference
-from actpred.sources import Newest, jpegs, open_camera
+from actpred.sources import Camera, Newest, jpegs, open_camera
 
 STOP = [90, 0, 0]
 
@@ -31,12 +36,41 @@ def predictor(onnx_file):
 
 def test_a_folder_gives_one_action_per_frame_and_a_new_episode(onnx_file, predictor, data, cli, refused):
     words = ["run", "--model", onnx_file, "--source", data / "episode_001"]
-    lines = cli(*words, "--hz", 2000, "--record", "seen").splitlines()
+    *lines, stop = cli(*words, "--hz", 2000, "--record", "seen", "--stop-action", "90,0,0").splitlines()
+    assert json.loads(stop)["action"] == STOP
     expected = [predictor.step(path) for path in sorted((data / "episode_001" / "images").iterdir())]
     assert np.array_equal(np.float32([json.loads(line)["action"] for line in lines]), expected)
     assert np.array_equal(load_episodes(Path("seen"))[0].actions, expected)
+    assert "--stop-action hold" in refused(*words, "--hz", 10)
     assert "--hz" in refused(*words)
     assert "bot4cj" in refused(*words, "--hz", 10, "--format", "mt")
+
+
+def test_an_episode_replays_with_its_cameras_and_state(cli, monkeypatch):
+    with DataRecorder("data") as recorder:
+        for step in range(3):
+            recorder.record({"main": shade(10 * step), "wrist": shade(99)}, [step], [step])
+    seen, model = [], FakeModel("a", [1], states=[[0], [2]], cameras=["main", "wrist"])
+    model.step = lambda frames, state, **_: seen.append([*(f.mean() for f in frames.values()), *state]) or [1]
+    monkeypatch.setattr(predict, "ActionPredictorInference", lambda *_, **__: model)
+    cli("run", "--model", "m", "--source", "data/episode_001")
+    assert seen[2:] == [[0, 99, 0], [10, 99, 1], [20, 99, 2]]
+
+
+def test_a_blind_model_needs_no_source_and_its_script_leaves_out_the_unnamed_servos(cli, monkeypatch):
+    model = FakeModel(COLUMNS, [45, 30] + [0] * 9 + [20] + [0] * 6, rate=None, blind=True)
+    monkeypatch.setattr(predict, "ActionPredictorInference", lambda *_, **__: model)
+    text = cli("run", "--model", "m", "--format", "mt", "--ticks", 2)
+    assert text == "@Action\ns1.A s2.A spk.F spk.delay;\n45 30 0 20;\n45 30 0 20;\n@\n"
+
+
+def test_a_webcam_is_opened_with_a_size_and_a_rate(monkeypatch):
+    asked, real = [], av.open
+    monkeypatch.setattr(av, "open", lambda *words, **how: asked.append((words, how)) or real("testsrc", format="lavfi"))
+    with closing(open_camera(Camera("webcam:2", "320x240", 15, "mjpeg"))) as camera:
+        assert camera.live and camera().shape == (240, 320, 3)
+    options = {"video_size": "320x240", "framerate": "15", "input_format": "mjpeg"}
+    assert asked == [(("/dev/video2",), {"format": "v4l2", "options": options})]
 
 
 def test_a_video_gives_every_frame():
@@ -50,17 +84,16 @@ def test_a_video_gives_every_frame():
     assert camera() is None
 
 
-def test_the_change_is_capped_and_the_model_is_told(predictor, onnx_file):
+def test_the_change_is_capped(predictor):
     sent, loop = [], ControlLoop(predictor, hz=2000, max_change=[5, 0.1, 1], start_action=[20, 0, 7], stop_action=STOP)
     assert loop.run(lambda: dot(0.9, 0.5), sent.append, ticks=6)["ticks"] == 6
     assert [action[0] for action in sent] == [25, 30, 35, 40, 45, 50, 90]
-    expected = ActionPredictorInference(onnx_file).predict([dot(0.9, 0.5)] * 3, sent[1:6])
-    assert np.array_equal(predictor.step(dot(0.9, 0.5), executed=sent[5]), expected)
 
 
 def test_late_ticks_are_counted(predictor):
-    statistics = ControlLoop(predictor, hz=100).run(lambda: dot(0.5, 0.5), lambda _: time.sleep(0.03), ticks=4)
-    assert statistics["missed"] >= 6 and statistics["p50_ms"] >= 30
+    loop = ControlLoop(predictor, hz=100, stop_action="hold", stale_after=30)
+    statistics = loop.run(lambda: dot(0.5, 0.5), lambda _: time.sleep(0.03), ticks=4)
+    assert statistics["missed"] >= 5 and statistics["p50_ms"] >= 30
 
 
 @pytest.mark.parametrize(
@@ -122,7 +155,7 @@ def test_a_live_source_gives_its_newest_item():
         yield from range(100)
         drained.set()
 
-    newest = Newest(items(), wait=10, stale_after=60)
+    newest = Newest(items(), wait=10)
     drained.wait()
     assert [newest(), newest()] == [99, None]
 

@@ -1,0 +1,1 @@
+"""One file for each kind of robot, and one for each bus that they use."""

@@ -1,0 +1,1 @@
+from robot.rigs import arm, board  # noqa: F401

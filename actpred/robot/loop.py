@@ -18,6 +18,11 @@ from actpred.robot.signals import Signals
 RETRY = 0.2  # seconds between attempts while a fault lasts
 
 
+def is_live(cameras: Mapping[str, Any]) -> bool:
+    """False if the frames all come from a recording or a simulator."""
+    return not cameras or any(getattr(camera, "live", True) for camera in cameras.values())
+
+
 class Order(NamedTuple):
     """What a controller wants of the robot. NaN leaves a column alone; `limit` is the most change per tick."""
 
@@ -68,7 +73,7 @@ class Loop:
     ):
         self.guard, self.cameras, self.controller, self.record = guard, cameras, controller, record
         self.hz, self.period, self.stale_after, self.paced = hz, 1 / hz, stale_after, paced
-        self.live = not cameras or any(getattr(camera, "live", True) for camera in cameras.values())
+        self.live = is_live(cameras)
         self.missed, self.ticks, self._latencies, self._seconds = 0, 0, Counter[float](), 0.0
         self._signals, self._stack = Signals(), ExitStack()
         self._monitors: dict[str, CameraMonitor] = {}

@@ -1,6 +1,7 @@
 """A trained model as the controller of a robot: its columns matched by name, and its limits from its training data."""
 
-from collections.abc import Collection
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from actpred.images import Picture
 from actpred.metadata import ModelMetadata
 from actpred.predict import ActionPredictorInference
 from actpred.robot.base import Robot
-from actpred.robot.loop import Controller, Order
+from actpred.robot.loop import Controller, Order, is_live
 from actpred.utils.arrays import finite
 
 FAR = 0.5  # of its recorded range, by which a state may lie outside that range
@@ -65,11 +66,13 @@ class Policy(Controller):
         self,
         predictor: ActionPredictorInference,
         robot: Robot,
-        cameras: Collection[str] | None,
+        cameras: Mapping[str, Any] | None,
         hz: float,
         max_change: np.ndarray | None = None,
     ):
         self.predictor, self.robot, self.hz = predictor, robot, hz
+        # A slow prediction finishes in the background, except where time waits, as in a recording or a simulator.
+        self.patience = 0.5 / hz if cameras is None or is_live(cameras) else None
         self.metadata = metadata = predictor.metadata
         self.places, self.blind = _places(metadata, robot), metadata.training["blind"]
         if cameras is not None and not self.blind and (missing := [c for c in predictor.cameras if c not in cameras]):
@@ -97,7 +100,7 @@ class Policy(Controller):
             self._blank if self.blind else frames,
             self._checked(state),
             executed=None if sent is None else sent[self.places],
-            patience=0.5 / self.hz,
+            patience=self.patience,
         )
         action = finite(action, (len(self.places),), "the model's action")
         return Order(self.spread(np.where(self.driven, action, np.nan)), self.limit, True)

@@ -11,6 +11,7 @@ from actpred.utils.arrays import runs
 BRIEF = 8  # steps; a value that lasts longer is real, unless it is huge
 HUGE = 9000  # above any angle, pulse width or 12-bit reading, and below the error codes of 16-bit ones
 FAR, FAR_FOR_POSITIONS = 10, 3  # times a column's usual size
+JITTER = 20  # in any unit, the most that a parked joint's reading wanders
 SUDDEN = 4  # times a column's largest usual change in a step
 RARE = 0.05  # share of steps
 
@@ -58,14 +59,14 @@ def _corrupt(values: np.ndarray, ends: np.ndarray, positions: np.ndarray, speeds
     if len(values) <= 2 * BRIEF or not values.size:
         return corrupt
     for index, column in enumerate(np.array(values.T, np.float64, order="C")):
-        wild = _wild(column, FAR_FOR_POSITIONS if positions[index] else FAR)
+        wild = _wild(column, positions[index])
         corrupt[:, index] = wild if speeds[index] else wild | _dropouts(column, wild, edges, positions[index])
     lost = corrupt.any(1) & ~values.any(1)  # a lost packet zeroes the parked joints too
     corrupt[lost] = True
     return corrupt
 
 
-def _wild(column: np.ndarray, far: float) -> np.ndarray:
+def _wild(column: np.ndarray, position: bool) -> np.ndarray:
     """Readings far beyond anything that the column holds for long."""
     size = abs(column)
     wild = size > max(HUGE, FAR * np.quantile(size, 1 - RARE, method="lower"))
@@ -74,8 +75,9 @@ def _wild(column: np.ndarray, far: float) -> np.ndarray:
         return wild
     lasting = np.median(sound[: len(sound) // block * block].reshape(-1, block), 1)
     low, high = np.quantile(sound, [RARE, 1 - RARE])
-    if high - low <= 5 * np.median(abs(np.diff(sound))):  # parked, so its first real move may have any size
+    if high - low <= min(JITTER, 5 * np.median(abs(np.diff(sound)))):  # parked, so a real move may have any size
         return wild
+    far = FAR_FOR_POSITIONS if position or low * high > 0 and high - low > JITTER else FAR
     beyond = size > far * max(1, abs(lasting).max(), abs(low), abs(high))
     for start, stop in runs(beyond):
         wild[start:stop] |= stop - start <= BRIEF

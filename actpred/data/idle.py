@@ -12,6 +12,7 @@ from actpred.data.scene import Scene, set_apart
 from actpred.utils.arrays import runs
 
 USUAL_RATE = 20.0  # Hz, for episodes without timestamps
+SETTLING = 2  # steps at the start whose readings may be anything
 WINDOW = 8  # steps, the shortest wait
 PAUSE, REACTION, HOLD = 1.0, 0.75, 1.5  # seconds: the shortest pause, a person's delay, and what is kept at a goal
 STEADY, TREMBLE, NEUTRAL = 0.02, 0.3, 0.12  # shares of a column's range: a still hand, a shaking one, a stick's drift
@@ -32,6 +33,7 @@ class Rest(NamedTuple):
     start: int
     stop: int
     strays: np.ndarray  # true at its steps that are further from its centre than the hand trembles
+    trembles: bool  # it is a pose that is not held exactly
 
 
 class Columns:
@@ -56,20 +58,28 @@ class Columns:
         shifted = [actions[shift : len(actions) - WINDOW + 1 + shift] for shift in range(WINDOW)]
         low, high = reduce(np.minimum, shifted), reduce(np.maximum, shifted)
         path = sum(abs(after - before) for before, after in zip(shifted, shifted[1:], strict=False))
-        steady = high - low <= np.clip(0.7 * path, STEADY * self.span, TREMBLE * self.span)  # tremble goes nowhere
+        steady = high - low <= np.clip(
+            0.7 * path, 2.5 * STEADY * self.span, TREMBLE * self.span
+        )  # tremble goes nowhere
         calm = (steady & ~self.speeds | (np.maximum(-low, high) <= self.neutral)).all(1)
+        pause = _steps(episode, PAUSE)
         for first, last in runs(np.convolve(calm, np.ones(WINDOW - 1)) > 0):
+            if first > SETTLING and last + 1 - first < pause:
+                continue
             stretch = actions[first : last + 1]
             centre, noise = np.median(stretch, 0), np.median(abs(np.diff(stretch, axis=0)), 0)
             neutral, away = abs(centre) <= self.neutral, abs(stretch - centre)
-            near = (away <= np.maximum(STEADY * self.span, 5 * noise)) | neutral & (abs(stretch) <= self.neutral)
+            sway = np.clip(6 * np.median(away, 0), STEADY * self.span, 2 * STEADY * self.span)
+            near = (away <= np.maximum(sway, 5 * noise)) | neutral & (abs(stretch) <= self.neutral)
             near[1:-1] |= near[:-2] & near[2:]  # one twitch does not end a rest
             for start, stop in runs(near.all(1)):
                 if stop - start < WINDOW:
                     continue
-                early, late = (half.mean(0) for half in np.array_split(stretch[start:stop], 2))
-                if (neutral | (abs(late - early) <= np.maximum(0.6 * STEADY * self.span, 2 * noise))).all():
-                    yield Rest(first + start, first + stop, (away[start:stop] > 3 * noise).max(1))
+                early, late = np.array_split(stretch[start:stop], 2)
+                scatter = np.maximum(0.6 * STEADY * self.span, 1.4 * (early.std(0) + late.std(0)))
+                if (neutral | (abs(late.mean(0) - early.mean(0)) <= scatter)).all():  # not a slow, steady move
+                    strays = (away[start:stop] > 3 * noise).max(1)
+                    yield Rest(first + start, first + stop, strays, bool((noise[~neutral] > 0).any()))
 
     def stopped(self, action: np.ndarray) -> bool:
         """Whether this command is all zeros, give or take a stick's drift."""
@@ -84,8 +94,8 @@ def find_waits(episodes: Sequence[Episode]) -> list[list[Wait]]:
         columns = Columns(group)
         rests = [list(columns.rests(episode)) if episode.frames else [] for episode in group]
         if not declared(group, "position").any() and _keeps_moving(group, rests, columns):
-            for episode, stretches in zip(group, rests, strict=True):  # so these are speeds, and only zero is idle
-                stretches[:] = [r for r in stretches if columns.stopped(episode.actions[(r.start + r.stop) // 2])]
+            for episode, stretches in zip(group, rests, strict=True):  # so these are speeds, and only zero is a pause
+                stretches[:] = [r for r in stretches if not r.start or columns.stopped(episode.actions[r.start + 3])]
         waits = [list(_waits(episode, stretches)) for episode, stretches in zip(group, rests, strict=True)]
         at_goal = _ends_at_goal(group, waits, columns)
         for index, episode, own in zip(indices, group, waits, strict=True):
@@ -106,8 +116,9 @@ def _keeps_moving(episodes: list[Episode], rests: list[list[Rest]], columns: Col
     middles = [
         (episode, middle)
         for episode, stretches in zip(episodes, rests, strict=True)
-        for start, stop, _ in stretches
-        if not columns.stopped(episode.actions[middle := (start + stop) // 2])
+        for start, stop, *_ in stretches
+        if stop - start >= _steps(episode, PAUSE)
+        and not columns.stopped(episode.actions[middle := (start + stop) // 2])
     ]
     still = [Scene(episode, [step, step + 3]).is_still() for episode, step in middles[:: 1 + len(middles) // 16]]
     return sum(still) < len(still) / 2
@@ -115,8 +126,8 @@ def _keeps_moving(episodes: list[Episode], rests: list[list[Rest]], columns: Col
 
 def _waits(episode: Episode, rests: list[Rest]) -> Iterator[Wait]:
     pause, reaction = max(WINDOW, _steps(episode, PAUSE)), _steps(episode, REACTION)
-    for start, stop, strays in rests:
-        start = 0 if start <= 2 and stop < len(episode) else start  # the first readings may not have settled
+    for start, stop, strays, trembles in rests:
+        start = 0 if start <= SETTLING and stop < len(episode) else start
         if start and stop - start < pause:
             continue
         # A gentle start shows in the picture before the command has gone far.
@@ -125,14 +136,21 @@ def _waits(episode: Episode, rests: list[Rest]) -> Iterator[Wait]:
         scene = Scene(episode, range(before - 3, before + 1))
         if not scene.is_still():
             continue
-        if stop < len(episode) and (not scene.shows(onset - 1) or scene.gains_something(onset)):
-            continue
+        if stop < len(episode):
+            change = onset
+            if not scene.shows(onset - 1):
+                if not trembles:
+                    continue
+                # Tremble hides the start of a move, so this may be the robot itself.
+                stop = change = bisect_left(range(onset), True, before, key=lambda step: not scene.shows(step))
+            if scene.gains_something(change):
+                continue
         if not scene.shows(start):  # the robot was still rolling, or the first part of the wait had a reason
             settled = bisect_left(range(before - 3), True, start, key=scene.shows)
             start = settled if start or settled > pause else 0
         if stop == len(episode):
             yield Wait(END, start, stop)
-        elif not start or stop - start >= pause:
+        elif stop - start >= (pause if start else WINDOW):
             yield Wait(MIDDLE if start else START, start, stop)
 
 

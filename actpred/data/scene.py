@@ -98,7 +98,9 @@ class Scene:
     def gains_something(self, step: int) -> bool:
         """Whether something appears, goes or changes colour at this step. Motion only shifts colour, and goes on."""
         difference = self._difference(step)
-        changed = abs(difference).max(2) >= CHANGE
+        if abs(difference).max() < 2 * CHANGE:
+            return False
+        changed = abs(difference).max(2) >= CHANGE / 3
         net = difference[changed].sum(0)
         later = self._difference(min(step + 1, len(self.episode) - 1))[changed].sum(0)
         return bool(abs(net).sum() > 0.6 * abs(difference[changed]).sum() and later @ net < 1.3 * net @ net)

@@ -179,3 +179,18 @@ def test_jitter_is_one_rate(make):
     episodes = [drive(make, 0, 50, hz=hz) for hz in (16.5, 18, 20, 22, 24)]
     episodes[2].timestamps += np.random.default_rng(0).uniform(-0.01, 0.01, 50)
     assert clean(episodes)[1] == clean(episodes, 20)[1] == ""
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_slow_sway_and_a_gentle_start_do_not_hide_the_wait(make, seed):
+    random, t = np.random.default_rng(seed), np.maximum(0, np.arange(160) - 50)
+    poses = np.c_[90 - 60 * np.cos(t / 12), 90 - 50 * np.cos(t / 17)]
+    sway = np.transpose([np.convolve(random.normal(0, 0.5, 164), np.ones(5), "valid") for _ in range(2)])
+    (kept,), _ = clean([make(poses + sway, lambda step: arm(poses[step]))])
+    assert 46 <= kept.start <= 57 and len(kept) == 160 - kept.start
+
+
+def test_an_arm_that_waits_for_an_object_keeps_its_wait(make):
+    episode, ball = reach(make, 50, 80, noise=0.3), arm([20, 20]) - 40
+    waiting = make(episode.actions, lambda step: arm(episode.actions[step]) + ball * (step >= 44))
+    assert clean([waiting])[1] == "" and clean([episode])[0][0].start >= 50

@@ -109,3 +109,19 @@ def test_logs_as_people_save_them(tmp_path, cli, refused, text):
     assert imported() == [[1, 2]] and load_episodes(Path("out"))[0].actions.shape == (2, 1)
     Path("log.csv").write_text("image,steer\nf/1.jpg,1\nf/2.jpg,left\n")
     assert "line 3, column 2: 'left'" in refused("import", "log.csv", "--output", "out")
+
+
+def test_nothing_is_renamed_onto_a_folder_which_windows_refuses(tub, cli, monkeypatch):
+    def strict(move):
+        def moved(source, target):
+            if Path(target).is_dir():
+                raise PermissionError(13, "Access is denied", str(target))
+            return move(source, target)
+
+        return moved
+
+    for name in "rename", "replace":
+        monkeypatch.setattr(Path, name, strict(getattr(Path, name)))
+    cli("import", "tub", "--output", "out")
+    assert "Moved 2 outdated" in cli("import", "tub", "--output", "out", "--with-deleted")
+    assert sorted(imported()) == [list(range(8)), *tub[2:]]

@@ -84,14 +84,12 @@ class ControlLoop:
         named = predictor.metadata.training["named"] or robot.columns != predictor.columns
         how: dict[str, Any] = {"columns": robot.columns if named else None, "kinds": kinds, "bgr": predictor.bgr}
         with DataRecorder(self.record, instruction=predictor.instruction, **how) as recorder:
-            scene = robot.scene
 
             def record(step: Step) -> None:
-                nonlocal scene
+                if step.first:
+                    recorder.flush()
                 if step.sent is not None:
                     recorder.record(step.frames, step.sent, step.state, step.time, by_policy=True)
-                if scene != (scene := robot.scene):
-                    recorder.flush()
 
             loop.record = record
             loop.run(ticks)
@@ -113,7 +111,7 @@ class ControlLoop:
         start, stop = (None if one is None else policy.spread(one) for one in (self.start_action, self.stop_action))
         if stop is not None:
             stop = np.clip(stop, robot.low, robot.high).astype(np.float32)
-        guard = Guard(robot, start_action=start, stop_action=stop, patience=max(0.5, self.stale_after) + 0.3)
+        guard = Guard(robot, start_action=start, stop_action=stop, stale_after=self.stale_after)
         self._loop = Loop(guard, cameras, policy, hz, stale_after=self.stale_after, paced=self.hz is None)
         return self._loop
 

@@ -28,6 +28,7 @@ COMMANDS = {  # each is a module in this folder, with its flags in OPTIONS and a
     "predict": "print one action; the word predict may be left out",
     "bench": "measure a model's latency on this computer",
     "robot": "write a robot file, or check one against the hardware",
+    "drive": "drive from a browser, and record demonstrations and corrections",
     "run": "let a model control a robot, or print its actions",
     "test": "run the test suite of a checkout; further arguments go to pytest",
 }

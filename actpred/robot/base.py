@@ -22,6 +22,7 @@ class Robot:
     # Called with the stop command by a separate process, if ours is killed or hangs. It must be picklable.
     failsafe: Callable[[list[float]], object] | None = None
     output: Any = None  # a file that is the standard output of that process
+    instruction: str | None = None  # the task that a simulator's scene sets
     scene = 0  # a simulator counts its fresh starts here
 
     def open(self) -> None:

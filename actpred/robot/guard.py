@@ -20,7 +20,7 @@ class Guard:
     """Keeps commands within the robot's limits, starts positions from the measured pose, and stops the robot.
 
     A stop sends speeds to 0 and holds positions. A `stop_action` replaces that, and positions glide to it.
-    The watchdog steps in if a command is `patience` seconds late. `halt` may be called from any thread.
+    The watchdog steps in a little after the loop itself should have. `halt` may be called from any thread.
     """
 
     def __init__(
@@ -29,9 +29,9 @@ class Guard:
         *,
         stop_action: np.ndarray | None = None,
         start_action: np.ndarray | None = None,
-        patience: float = 0.8,
+        stale_after: float = 0.5,
     ):
-        self.robot, self.stop_action, self.patience = robot, stop_action, patience
+        self.robot, self.stop_action, self.patience = robot, stop_action, max(0.5, stale_after) + 0.3
         kinds = np.array(robot.kinds or [""] * len(robot.columns))
         self.speeds, self.positions = kinds == "speed", kinds == "position"
         if stop_action is None and not (known := self.speeds | self.positions).all():

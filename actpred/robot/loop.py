@@ -38,6 +38,7 @@ class Step(NamedTuple):
     state: np.ndarray | None
     sent: np.ndarray | None
     by_policy: bool
+    first: bool  # after a stop, or in a new scene
     time: float  # time.perf_counter() when the frames were in hand
 
 
@@ -133,8 +134,8 @@ class Loop:
         state = self._sensors.call(guard.read, self.stale_after if self.live else START_UP)
         if self._scene != guard.robot.scene:
             self._scene, sent = guard.robot.scene, None
-        patience = max(0.5, self.stale_after, 2 * self.period)
-        sensed, hurry = time.perf_counter(), self.live and sent is not None
+        first, patience = sent is None, max(0.5, self.stale_after, 2 * self.period)
+        sensed, hurry = time.perf_counter(), self.live and not first
         order = self._mind.call(
             lambda: self.controller.decide(frames, state, sent), patience if hurry else max(patience, START_UP)
         )
@@ -146,7 +147,7 @@ class Loop:
             done = time.perf_counter()
             self.ticks += 1
             self._latencies[float(f"{1000 * (done - began):.3g}")] += 1  # rounded, so that memory is bounded
-            step = Step(frames, state, sent, bool(order and order.by_policy), began)
+            step = Step(frames, state, sent, bool(order and order.by_policy), first, began)
             if record := self.record:
                 self._disk.call(lambda: record(step), patience if self.live else START_UP)
         self.period = (self.paced and sent is not None and guard.robot.duration(sent)) or 1 / self.hz
@@ -156,7 +157,7 @@ class Loop:
             if name not in self._monitors:
                 self._monitors[name] = CameraMonitor(name, self.stale_after)
             self._monitors[name].check(frames[name], waited, self.period)
-        if self.live and hurry:
+        if hurry:
             self._rate.check(self.period, spent)
         else:
             self._rate.reset()

@@ -44,6 +44,7 @@ class Controls:
             np.broadcast_to(one, len(robot.columns)).astype(float) for one in (robot.low, robot.high)
         )
         self.speeds = np.equal(robot.kinds or [], "speed")
+        self._limited = self.speeds & ["steer" not in name for name in robot.columns]  # by the speed limit
         self._gap: np.ndarray | None = None
         self._pose, self._ticks = np.zeros(len(robot.columns)), 0
 
@@ -62,9 +63,13 @@ class Controls:
         """The person drives from here on, starting from the command `pose`."""
         self._pose, self._gap, self._ticks = pose.copy(), None, 0
 
-    def order(self, given: Input, speed: float) -> Order:
+    def order(self, given: Input, speed: float) -> Order | None:
         """This tick's order."""
         raise NotImplementedError
+
+    def capped(self, action: np.ndarray, speed: float) -> np.ndarray:
+        """A policy's action within the speed limit. It is not scaled, since it learned from scaled commands."""
+        return np.where(self._limited, action.clip(speed * self.low, speed * self.high), action)
 
     def _eased(self, action: np.ndarray) -> np.ndarray:
         """Fade out the difference from the command at which the person took over."""
@@ -87,7 +92,7 @@ class Stick(Controls):
 
     def order(self, given: Input, speed: float) -> Order:
         """Speeds are scaled by the limit, and steering is not."""
-        action = np.asarray(self.robot.from_stick(given.x, given.y), float) * np.where(self.speeds, speed, 1)
+        action = np.asarray(self.robot.from_stick(given.x, given.y), float) * np.where(self._limited, speed, 1)
         action = self._eased(action)
         if isinstance(self.robot, Donkey):  # its speed controller brakes at first, and reverses only after a neutral
             self._reversing = self._reversing + 1 if action[1] < 0 else 0
@@ -160,13 +165,15 @@ class Sliders(Controls):
         """Each column's range."""
         return {"kind": "sliders", "low": self.low.tolist(), "high": self.high.tolist()}
 
-    def order(self, given: Input, speed: float) -> Order:
+    def order(self, given: Input, speed: float) -> Order | None:
         """Positions move towards their sliders, as fast as the limit allows."""
         self._pose = np.where(self.speeds, 0, self._pose)
-        if given.targets and self.robot.rest is None:
+        if self.robot.rest is None and np.isnan(self._pose).any():
+            if not given.targets:  # nobody knows where it is, so it gets no command until a slider is moved
+                return None
             self._pose = np.where(np.isnan(self._pose), (self.low + self.high) / 2, self._pose)
         for column, value in given.targets.items():
-            self._pose[column] = value * (speed if self.speeds[column] else 1)
+            self._pose[column] = value * (speed if self._limited[column] else 1)
         limit = np.where(self.speeds, np.inf, SLIDER_SPEED * speed * (self.high - self.low) / self.hz)
         return Order(self._pose.copy(), limit, False)
 

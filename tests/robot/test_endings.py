@@ -48,7 +48,7 @@ def rig(request, board, arm):
     """A robot file, a model for it, what is on the bus, and what must be there while it drives and after."""
     if request.param == "donkey":
         return SimpleNamespace(
-            file=car_file(), model=DRIVES, bus=board.pulses, driving={0: 500, 1: 332}, stopped={0: 370, 1: 332}
+            file=car_file(), model=DRIVES, bus=board.pulses, driving={0: 500, 1: 332}, stopped={0: 370, 1: 375}
         )
     if request.param == "bot4cj":
         held, model = (
@@ -163,7 +163,7 @@ def test_a_lost_board_ends_the_run_and_a_car_stops_once_it_answers_again(board, 
     model = DRIVES if kind == "donkey" else {"columns": COLUMNS[:1], "action": [45]}
     with pytest.raises(ActpredError, match="PCA9685 at 0x40 on /dev/i2c-1 does not answer"):
         drive(car_file() if kind == "donkey" else walker_file(), FakeModel(**model, before=loose_wire))
-    assert board.pulses() == ({0: 370, 1: 332} if kind == "donkey" else {6: 204})
+    assert board.pulses() == ({0: 370, 1: 375} if kind == "donkey" else {6: 204})
 
 
 def test_a_stalled_reader_ends_the_run_and_the_stop_is_its_last_line(monkeypatch):

@@ -69,7 +69,7 @@ def test_a_model_of_another_robot_is_refused_unless_its_names_are_given(board):
     with pytest.raises(ActpredError, match="the model drives gas, angle, but the robot has steer, throttle"):
         ControlLoop(model).run_robot(car_file())
     ControlLoop(model, stale_after=30).run_robot(car_file("", 'columns = ["angle", "gas"]'), 1)
-    assert board.history(0) == [370, 500, 370] and board.pulses()[1] == 460
+    assert board.history(0) == [370, 500, 370] and board.history(1) == [460, 375]
 
 
 class Clock:
@@ -133,7 +133,7 @@ def test_the_donkey_part_forgets_while_a_person_drives_and_stays_stopped_after_a
 
     assert drive(None, [None]) == drive("user", FROZEN[:1]) == (0, 0)
     assert drive("local", FROZEN[:3]) == (0.25, 0.5) and model.log[-1].tolist() == [0.25, 0.5]
-    assert drive("local", [np.zeros((48, 64, 3), np.uint8)] * 15 + FROZEN) == (0.25, 0)
+    assert drive("local", [np.zeros((48, 64, 3), np.uint8)] * 15 + FROZEN) == (0, 0)
     drive("user", FROZEN[:1])
     assert drive("local", FROZEN[:1]) == (0.25, 0.5) and model.log[-2:] == ["reset", None]
     part.shutdown()

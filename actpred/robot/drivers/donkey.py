@@ -18,7 +18,7 @@ ARMING = 1.0  # seconds of neutral, after which a speed controller obeys
 class Donkey(Robot):
     """Takes its pins, pulses, rate and camera from the car's myconfig.py."""
 
-    columns, kinds = ["steer", "throttle"], ["position", "speed"]
+    columns, kinds = ["steer", "throttle"], ["speed", "speed"]  # so a stop also straightens the wheels
     low, high, rest, rate = -1, 1, 0, 20
 
     def __init__(self, config: Path = Path("~/mycar/myconfig.py")):
@@ -26,7 +26,7 @@ class Donkey(Robot):
         self._steering, self._throttle = car.output("STEERING"), car.output("THROTTLE")
         self._boards, self._armed = Boards(), False
         self.rate = car.number("DRIVE_LOOP_HZ", 1, 120)
-        self.failsafe = partial(write_once, self._throttle.pin, HZ, self._throttle.count(0))
+        self.failsafe = partial(write_once, {one.pin: one.count(0) for one in (self._throttle, self._steering)}, HZ)
         source = "picamera" if car.get("CAMERA_TYPE", "PICAM") == "PICAM" else f"webcam:{car.get('CAMERA_INDEX', 0)}"
         size, flips = f"{car.get('IMAGE_W')}x{car.get('IMAGE_H')}", (car.get(f"CAMERA_{way}FLIP") for way in "HV")
         self.cameras = {"main": Camera(source, size, max(30, self.rate or 0), None, *map(bool, flips))}

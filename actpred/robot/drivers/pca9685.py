@@ -106,7 +106,8 @@ class Boards(dict[tuple[int, int], PCA9685]):
             self.popitem()[1].close()
 
 
-def write_once(pin: Pin, hz: float, count: int, _stop: object) -> None:
-    """A failsafe: set one pin from a process that has no board open."""
-    with closing(PCA9685(pin.bus, pin.address, hz)) as board:
-        board.write(pin.channel, count)
+def write_once(counts: dict[Pin, int], hz: float, _stop: object) -> None:
+    """A failsafe: set these pins, from a process that has no board open."""
+    for pin, count in counts.items():
+        with closing(PCA9685(pin.bus, pin.address, hz)) as board:
+            board.write(pin.channel, count)

@@ -1,0 +1,1 @@
+"""Driving, recording and reviewing from a browser."""

@@ -1,0 +1,35 @@
+// Live pictures. The next ones are asked for only once these are drawn, so they never queue up.
+
+import { $, connect, element } from "./page.js";
+
+let canvases = [];
+let drawn = performance.now();
+let send;
+
+export const pictureAge = () => performance.now() - drawn;
+
+function askNext() {
+  if (document.hidden || document.body.dataset.view !== "drive") {
+    drawn = performance.now();
+    setTimeout(askNext, 200);
+  } else send("next");
+}
+
+async function draw(data) {
+  const number = new Uint8Array(data)[0];
+  const picture = await createImageBitmap(new Blob([data.slice(1)]));
+  const canvas = canvases[number];
+  if (canvas.width !== picture.width || canvas.height !== picture.height) {
+    Object.assign(canvas, { width: picture.width, height: picture.height });
+  }
+  canvas.getContext("2d").drawImage(picture, 0, 0);
+  picture.close();
+  drawn = performance.now();
+  if (number === canvases.length - 1) askNext();
+}
+
+export function showCameras(names) {
+  canvases = names.map(() => element("canvas"));
+  $("cameras").replaceChildren(...names.map((name, n) => element("figure", {}, canvases[n], element("figcaption", {}, name))));
+  if (names.length) send ??= connect("video", { opened: askNext, received: draw });
+}

@@ -1,13 +1,14 @@
 """Full-size ACT beside LeRobot's, in turns. --python is the interpreter of an environment that has lerobot."""
 
-import re
+import argparse
+import json
 import subprocess
 import tempfile
 from pathlib import Path
 
 import numpy as np
 import torch
-from common import parser, seconds, write_episodes
+from common import seconds, write_episodes
 
 from actpred.export import export
 from actpred.exporting import samples
@@ -16,7 +17,7 @@ from actpred.predict import ActionPredictorInference
 from actpred.train import train
 
 if __name__ == "__main__":
-    arguments = parser(__doc__)
+    arguments = argparse.ArgumentParser(description=__doc__)
     arguments.add_argument("--python", required=True)
     options = arguments.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
@@ -27,11 +28,11 @@ if __name__ == "__main__":
             np.save(path, np.load(path)[:, :2])
         rounds, frame, predictors = [], np.zeros((224, 224, 3), np.uint8), {}
         for _ in range(3):
-            command = [options.python, options.baseline / "lerobot_act.py", "speed"]
+            command = [options.python, Path(__file__).with_name("lerobot_peer.py")]
             line = subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()[-1]
-            peer = dict(zip(["LeRobot samples/s", "LeRobot ms"], map(float, re.findall(r"[\d.]+", line)), strict=True))
+            peer = json.loads(line)
             torch.set_num_threads(threads)
-            best = train(data_dir=data, checkpoint_dir=folder, policy="act", epochs=2)
+            best = train(data_dir=data, checkpoint_dir=folder, policy="act", epochs=2, action_chunk_size=8)
             log = checkpoint.read(best)[0].training
             ours = {"samples/s": log["steps"] / log["curves"][-1]["seconds"]}
             if not predictors:

@@ -1,9 +1,6 @@
-"""What the benchmarks share. The yardstick scripts live outside the project and are found by path."""
+"""What the benchmarks share."""
 
-import argparse
-import importlib
 import statistics
-import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -13,17 +10,6 @@ import numpy as np
 from PIL import Image
 
 from actpred.policies import checkpoint
-
-
-def parser(description: str | None) -> argparse.ArgumentParser:
-    result = argparse.ArgumentParser(description=description, allow_abbrev=False)
-    result.add_argument("--baseline", type=Path, required=True, help="folder of plain.py, racing.py, lerobot_act.py")
-    return result
-
-
-def yardstick(folder: Path, name: str) -> Any:
-    sys.path.insert(0, str(folder.resolve()))
-    return importlib.import_module(name)
 
 
 def seconds(work: Callable[[], object], repeats: int = 1) -> float:

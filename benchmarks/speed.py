@@ -1,8 +1,6 @@
 """The default model's speed beside the plain recipe, as medians of interleaved rounds. Takes about three minutes."""
 
 import contextlib
-import io
-import json
 import subprocess
 import sys
 import tempfile
@@ -12,8 +10,9 @@ from pathlib import Path
 
 import numpy as np
 import onnxruntime
+import plain
 import torch
-from common import epoch_seconds, interleaved, parser, scene, seconds, write_episodes, yardstick
+from common import epoch_seconds, interleaved, scene, seconds, write_episodes
 from PIL import Image
 
 from actpred.dataset import DataRecorder
@@ -28,39 +27,36 @@ HISTORY = np.zeros((5, 18), np.float32)
 PEAK = "import resource as r, subprocess as s, sys; s.run(sys.argv[1:]); print(r.getrusage(r.RUSAGE_CHILDREN)[2])"
 
 
-def row(work: str, plain: float, ours: float, unit: str) -> None:
-    ratio = ours / plain if unit == "samples/s" else plain / ours
-    print(f"| {work} | {plain:.4g} {unit} | {ours:.4g} {unit} | {ratio:.1f}x |", flush=True)
+def row(work: str, theirs: float, ours: float, unit: str) -> None:
+    ratio = ours / theirs if unit == "samples/s" else theirs / ours
+    print(f"| {work} | {theirs:.4g} {unit} | {ours:.4g} {unit} | {ratio:.1f}x |", flush=True)
 
 
-def training(plain, folder: Path, width: int, height: int) -> None:
+def training(folder: Path, width: int, height: int) -> None:
     data = write_episodes(folder / f"data{width}", 10, 200, width, height)
 
-    def theirs() -> float:
-        with contextlib.redirect_stdout(io.StringIO()) as log:
-            plain.train(data, folder / "plain.pt", 1, 64)
-        return json.loads(log.getvalue())["samples_per_s"]
+    theirs = partial(plain.train_epoch, data, folder / "plain.pt")
 
     def ours() -> float:
-        best = train(data_dir=data, checkpoint_dir=folder, epochs=6)
+        best = train(data_dir=data, checkpoint_dir=folder, epochs=4)
         return checkpoint.read(best)[0].training["steps"] / epoch_seconds(best)
 
     row(f"Training, {width}x{height} frames", *interleaved({"plain": theirs, "ours": ours}, 3).values(), "samples/s")
 
 
-def prediction(plain, folder: Path) -> None:
+def prediction(folder: Path) -> None:
     torch.set_num_threads(1)
-    theirs = plain.Predictor(folder / "plain.pt")
+    theirs = plain.load(folder / "plain.pt")
     example = torch.zeros(1, 3, 3, 64, 64), torch.zeros(1, 5, 18)
     with contextlib.redirect_stdout(sys.stderr):
-        torch.onnx.export(theirs.model, example, folder / "plain.onnx", input_names=["images", "history"])
+        torch.onnx.export(theirs, example, folder / "plain.onnx", input_names=["images", "history"], dynamo=False)
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(folder / "plain.onnx", options)
     pt, onnx = (ActionPredictorInference(folder / f"best_inference.{kind}", threads=1) for kind in ("pt", "onnx"))
 
     def plain_in_onnx(frames):
-        images = torch.stack([plain.prepare(Image.fromarray(frame), 64) for frame in frames])
+        images = plain.to_tensor(map(Image.fromarray, frames))
         return session.run(None, {"images": images[None].numpy(), "history": HISTORY[None]})
 
     for width, height in (160, 120), (640, 480), (1920, 1080):
@@ -77,10 +73,10 @@ def prediction(plain, folder: Path) -> None:
                 row(f"`predict` from `{kind}`, 640x480", ms["plain"], ms[kind], "ms")
 
 
-def processes(baseline: Path, folder: Path) -> None:
+def processes(folder: Path) -> None:
     images = sorted(folder.glob("data640/episode_000/images/*"))[:3]
     commands = {
-        "plain": [sys.executable, baseline / "plain.py", "predict", folder / "plain.pt", *images],
+        "plain": [sys.executable, plain.__file__, folder / "plain.pt", *images],
         "ours": [*RUN, "--model", folder / "best_inference.onnx", "--images", *images],
         "`--help`": [*RUN, "train", "--help"],
         "A flag error": [*RUN, "train", "--attn-dim", "30"],
@@ -105,14 +101,12 @@ def recording(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    baseline = parser(__doc__).parse_args().baseline
-    plain = yardstick(baseline, "plain")
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         print("| Work | Plain | actpred | Ratio |\n|---|---|---|---|")
-        training(plain, folder, 160, 120)
-        training(plain, folder, 640, 480)
+        training(folder, 160, 120)
+        training(folder, 640, 480)
         export(model=folder / "best_inference.pt")
-        prediction(plain, folder)
-        processes(baseline, folder)
+        prediction(folder)
+        processes(folder)
         recording(folder)

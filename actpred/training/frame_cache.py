@@ -1,8 +1,8 @@
-"""Frames decoded once into a memory-mapped uint8 file that later runs reuse."""
+"""Frames decoded once into a memory-mapped uint8 file. A later run decodes only the frames that are new."""
 
-import hashlib
 import os
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -17,37 +17,63 @@ KEEP = 8  # caches, the most recently used
 BLOCK = 64  # frames per job
 
 
+def _stamp(path: str) -> bytes:
+    """Changes when the file does. ctime also catches a change that puts mtime back."""
+    status = os.stat(path)
+    return digest(
+        os.fsencode(path), b"%d %d %d %d" % (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+    ).encode()
+
+
+def _open(file: Path, frame: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
+    """The file holds its frames, and then a stamp for each."""
+    count, size = file.stat().st_size // (np.prod(frame) + 16), np.prod(frame)
+    return np.memmap(file, np.uint8, "c", shape=(count, *frame)), np.fromfile(file, "S16", offset=count * size)
+
+
 def cached_frames(paths: list[str], metadata: ModelMetadata, workers: int) -> np.ndarray:
-    """(paths, height, width, 3). The file's name covers all that its content depends on, so it is never stale."""
-    folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "actpred"
-    size = metadata.config.image_size
-    content = hashlib.sha256(Path(images.__file__).read_bytes() + PIL.__version__.encode())
-    content.update(f"{metadata.config.crop} {metadata.max_taps}".encode())
-    for status in map(os.stat, paths):  # ctime also catches a change that puts mtime back
-        content.update(b"%d %d %d %d," % (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
-    owner = f"{digest(os.fsencode(os.path.abspath(paths[0])))}-{size}"
-    file, shape = folder / f"{owner}-{content.hexdigest()[:32]}.frames", (len(paths), *size, 3)
-    if not file.exists() or file.stat().st_size != np.prod(shape):
+    """(paths, height, width, 3), as the model sees them."""
+    folder, config = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "actpred", metadata.config
+    method = f"{Path(paths[0]).absolute().parents[2]} {config.image_size} {config.crop} {metadata.max_taps}"
+    owner = digest(os.fsencode(method), Path(images.__file__).read_bytes(), PIL.__version__.encode())
+    stamps, frame = np.array([_stamp(path) for path in paths], "S16"), (*config.image_size, 3)
+    file = folder / f"{owner}-{digest(stamps.tobytes())}.frames"
+    if not file.exists() or file.stat().st_size != len(paths) * (np.prod(frame) + 16):
         folder.mkdir(0o700, parents=True, exist_ok=True)
-        by_age = sorted(folder.iterdir(), key=os.path.getmtime)
-        for old in {*by_age[: 1 - KEEP], *folder.glob(f"{owner}-*")} - {file}:
-            old.unlink(missing_ok=True)
-        _decode(paths, metadata, workers, file)
+        earlier = [old for old in folder.glob(f"{owner}-*") if old != file]
+        _write(file, paths, stamps, metadata, workers, _known(earlier, frame))
+        for old in {*sorted(folder.glob("*.frames"), key=os.path.getmtime)[:-KEEP], *earlier}:
+            with suppress(OSError):  # Windows keeps a file that another training has open
+                old.unlink()
     os.utime(file)
-    return np.memmap(file, np.uint8, "c", shape=shape)
+    return _open(file, frame)[0]
 
 
-def _decode(paths: list[str], metadata: ModelMetadata, workers: int, file: Path) -> None:
-    with progress(None, "decoding", "frames", len(paths)) as bar, replacing(file) as partial:
-        partial.touch()
+def _known(files: list[Path], frame: tuple[int, ...]) -> dict[bytes, np.ndarray]:
+    known: dict[bytes, np.ndarray] = {}
+    for file in files:
+        with suppress(OSError, ValueError):  # a damaged cache only costs time
+            frames, stamps = _open(file, frame)
+            known |= zip(stamps.tolist(), np.asarray(frames), strict=True)
+    return known
 
-        def block(first: int) -> int:
-            frames = np.stack([metadata.prepare(path) for path in paths[first : first + BLOCK]])
-            with partial.open("r+b") as out:  # not through the map, where a full disk is a crash
-                out.seek(first * frames[0].nbytes)
+
+def _write(
+    file: Path,
+    paths: list[str],
+    stamps: np.ndarray,
+    metadata: ModelMetadata,
+    workers: int,
+    known: dict[bytes, np.ndarray],
+) -> None:
+    def block(first: int) -> np.ndarray:
+        pairs = zip(paths[first : first + BLOCK], stamps[first:].flat, strict=False)
+        return np.stack([known[stamp] if stamp in known else metadata.prepare(path) for path, stamp in pairs])
+
+    # Not written through a map, where a full disk is a crash.
+    with replacing(file) as partial, partial.open("wb") as out, ThreadPoolExecutor(max(1, workers)) as pool:
+        with progress(None, "decoding", "frames", len(paths)) as bar:
+            for frames in pool.map(block, range(0, len(paths), BLOCK)):
                 out.write(frames.data)
-            return len(frames)
-
-        with ThreadPoolExecutor(max(1, workers)) as pool:
-            for done in pool.map(block, range(0, len(paths), BLOCK)):
-                bar.update(done)
+                bar.update(len(frames))
+        out.write(stamps.data)

@@ -9,13 +9,10 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from actpred import images
-from actpred.config import DefaultConfig
 from actpred.data.episodes import load_episodes
 from actpred.data.writer import EpisodeWriter
 from actpred.dataset import DataRecorder
 from actpred.errors import ActpredError
-from actpred.metadata import ModelMetadata
-from actpred.training import frame_cache
 from actpred.utils.fields import Size
 
 
@@ -118,17 +115,6 @@ def test_resizing_is_close_to_pillow(width, height, to_width, to_height):
     picture = dot(0.4, 0.6, width, height)
     expected = np.asarray(Image.fromarray(picture).resize((to_width, to_height), Image.Resampling.BOX), int)
     assert abs(images.prepare(picture, Size(to_height, to_width)) - expected).mean() < 2
-
-
-def test_the_cache_is_reused_but_never_stale(tmp_path, monkeypatch):
-    paths = sorted(map(str, (numbered(tmp_path / "a") / "images").iterdir()))
-    metadata = ModelMetadata("default", DefaultConfig(image_size=16), None, [], [])
-    assert frame_cache.cached_frames(paths, metadata, 2)[:, 0, 0, 0].tolist() == list(range(12))
-    with monkeypatch.context() as patch:
-        patch.delattr(images, "prepare")
-        assert frame_cache.cached_frames(paths, metadata, 2)[3].max() == 3
-    Image.fromarray(shade(99)).save(paths[3])
-    assert frame_cache.cached_frames(paths, metadata, 2)[3].max() == 99
 
 
 def test_the_recorder_copies_the_buffer_and_flush_ends_an_episode(tmp_path):

@@ -47,18 +47,19 @@ def load_scripts(folder: Path, width: int, step_ms: float | None) -> list[Episod
 def recital(model: Path, scripts: list[Episode]) -> str:
     """How well the model continues each script by itself, when it is given the first rows."""
     predictor, rows = ActionPredictorInference(model), list[tuple]()
+    right = 0
     features = predictor.encode([np.zeros((1, 1, 3), np.uint8)] * predictor.frame_len)
-    for episode in scripts:
+    for episode in [episode for episode in scripts if len(episode) > 1]:
         given, played = min(max(1, predictor.history_len), len(episode) - 1), episode.actions.copy()
         for step in range(given, len(episode)):
             played[step] = predictor.decide(features, past_actions(played, step, predictor.history_len), None)[0]
         errors = abs(played - episode.actions)[given:, : script.SERVOS]
         astray = errors.max(1) > FOLLOWS
         verdict = f"leaves it at row {given + 1 + astray.argmax()}" if astray.any() else "follows it"
+        right += int((~astray).sum())
         rows.append((Path(episode.name).name, given, len(errors), errors.mean(), errors.max(), verdict))
     header = ["script", "rows given", "rows played", "mean error", "largest", "verdict"]
-    followed = sum(row[-1] == "follows it" for row in rows)
-    return f"{table(header, rows)}\nIt continues {followed} of {len(rows)} scripts within {FOLLOWS} degrees."
+    return f"{table(header, rows)}\nIt plays {right} of {sum(row[2] for row in rows)} rows within {FOLLOWS} degrees."
 
 
 def pretrain(**given: Any) -> Path | None:

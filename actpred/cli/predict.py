@@ -17,8 +17,8 @@ def run(given: dict[str, Any]) -> None:
 
     with ActionPredictorInference(options.model, instruction=options.instruction) as predictor:
         frames, cameras, history = predictor.frame_len, predictor.cameras, None
-        given, odd = divmod(len(options.images), len(cameras))
-        if odd or given < frames:
+        each_camera, odd = divmod(len(options.images), len(cameras))
+        if odd or each_camera < frames:
             each = f" for each of the cameras {', '.join(cameras)}" if cameras[1:] else ""
             raise ActpredError(
                 f"--images needs {frames} frames{each}, oldest first, but got {len(options.images)}; "
@@ -27,6 +27,6 @@ def run(given: dict[str, Any]) -> None:
         if options.action_history is not None:
             shape = predictor.history_len, predictor.action_dim
             history = parse_rows(options.action_history, shape, "--action-history")
-        images = [dict(zip(cameras, options.images[i::given], strict=True)) for i in range(given)]
+        images = [dict(zip(cameras, options.images[i::each_camera], strict=True)) for i in range(each_camera)]
         action = predictor.predict(images, history, parse_row(options.state, predictor.state_dim, "--state"))
     print(json.dumps({"action": plain(action), "columns": predictor.columns}) if options.json else spaced(action))

@@ -1,5 +1,6 @@
 """Frames decoded once into a memory-mapped uint8 file. A later run decodes only the frames that are new."""
 
+import math
 import os
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -15,6 +16,7 @@ from actpred.utils.files import digest, replacing
 
 KEEP = 8  # caches, the most recently used
 BLOCK = 64  # frames per job
+STAMP = np.dtype("S16")
 
 
 def _stamp(path: str) -> bytes:
@@ -27,8 +29,10 @@ def _stamp(path: str) -> bytes:
 
 def _open(file: Path, frame: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
     """The file holds its frames, and then a stamp for each."""
-    count, size = file.stat().st_size // (np.prod(frame) + 16), np.prod(frame)
-    return np.memmap(file, np.uint8, "c", shape=(count, *frame)), np.fromfile(file, "S16", offset=count * size)
+    count = file.stat().st_size // (math.prod(frame) + STAMP.itemsize)
+    return np.memmap(file, np.uint8, "c", shape=(count, *frame)), np.fromfile(
+        file, STAMP, offset=count * math.prod(frame)
+    )
 
 
 def cached_frames(paths: list[str], metadata: ModelMetadata, workers: int) -> np.ndarray:
@@ -36,9 +40,9 @@ def cached_frames(paths: list[str], metadata: ModelMetadata, workers: int) -> np
     folder, config = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "actpred", metadata.config
     method = f"{Path(paths[0]).absolute().parents[2]} {config.image_size} {config.crop} {metadata.max_taps}"
     owner = digest(os.fsencode(method), Path(images.__file__).read_bytes(), PIL.__version__.encode())
-    stamps, frame = np.array([_stamp(path) for path in paths], "S16"), (*config.image_size, 3)
+    stamps, frame = np.array([_stamp(path) for path in paths], STAMP), (*config.image_size, 3)
     file = folder / f"{owner}-{digest(stamps.tobytes())}.frames"
-    if not file.exists() or file.stat().st_size != len(paths) * (np.prod(frame) + 16):
+    if not file.exists() or file.stat().st_size != len(paths) * (math.prod(frame) + STAMP.itemsize):
         folder.mkdir(0o700, parents=True, exist_ok=True)
         earlier = [old for old in folder.glob(f"{owner}-*") if old != file]
         _write(file, paths, stamps, metadata, workers, _known(earlier, frame))

@@ -17,7 +17,7 @@ from PIL import Image
 from actpred.drive.session import STOPPED
 from actpred.drive.station import Station
 from actpred.errors import ActpredError, first_line
-from actpred.images import to_rgb
+from actpred.images import SMALL, to_rgb
 from actpred.robot.loop import Step
 
 STATIC = Path(__file__).parent / "static"
@@ -37,7 +37,8 @@ def _encode(step: Step) -> list[bytes]:
     files = []
     for number, frame in enumerate(step.frames.values()):
         image, file = Image.fromarray(to_rgb(frame)), io.BytesIO()
-        image.reduce(max(1, image.width // VIDEO_WIDTH)).save(file, "JPEG", quality=70 if image.width > 320 else 92)
+        quality = {"quality": 70} if image.width > SMALL else {"quality": 95, "subsampling": 0}  # it is shown enlarged
+        image.reduce(max(1, image.width // VIDEO_WIDTH)).save(file, "JPEG", **quality)
         files.append(bytes([number]) + file.getvalue())
     return files
 

@@ -21,12 +21,17 @@ SWEEP = 1.0  # seconds in which a joint may cross its range, if the model does n
 def state_columns(metadata: ModelMetadata) -> list[int | None]:
     """For each action column, the value of the state that measures it. Older models say so only by their statistics."""
     actions, states = metadata.actions, metadata.states
-    if metadata.state_columns is not None:
-        return metadata.state_columns
+    found = metadata.state_columns or [None] * len(actions.mean)
     if states is None or len(states.mean) != len(actions.mean):
-        return [None] * len(actions.mean)
-    alike = np.maximum(abs(states.mean - actions.mean), abs(states.std - actions.std)) < actions.std / 2
-    return [i if follows else None for i, follows in enumerate(alike)]
+        return found
+    if metadata.state_columns is None:
+        alike = np.maximum(abs(states.mean - actions.mean), abs(states.std - actions.std)) < actions.std / 2
+        found = [i if follows else None for i, follows in enumerate(alike)]
+    if {i == j for i, j in enumerate(found) if j is not None} != {True}:
+        return found
+    # The state is in the order of the columns, so a joint that was parked is measured by the value that lies with it.
+    parked = (abs(states.mean - actions.mean) < actions.std.max() / 10) & (actions.std <= abs(actions.mean) / 20)
+    return [i if j is not None or parked[i] else None for i, j in enumerate(found)]
 
 
 def driven_columns(metadata: ModelMetadata) -> np.ndarray:

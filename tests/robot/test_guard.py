@@ -39,6 +39,11 @@ def test_an_older_model_of_an_arm_is_guarded_too():
     assert sent == [pytest.approx([40.08, 69.96])]  # its range in a second
 
 
+def test_a_joint_that_never_moved_in_the_recordings_does_not_jump_either():
+    model = FakeModel("ab", [90, 45], states=[[50, 45], [130, 45]], state_columns=[0, None], max_change=[2, 0])
+    assert run(model, lambda: [90, 55], 2) == [[90, 53], [90, 51]]
+
+
 def test_an_arm_glides_to_a_stop_pose():
     model = FakeModel("ab", [90, 45], states=SEEN, state_columns=[0, 1], max_change=[2, 1])
     assert run(model, lambda: [90, 45], 1, stop_action=[85, 46]) == [[90, 45], [88, 46], [86, 46], [85, 46]]

@@ -5,7 +5,8 @@ from torch import Tensor, nn
 
 from actpred.config import PolicyConfig
 
-FLOW_WIDTH, FLOW_DEPTH, FLOW_STEPS = 128, 3, 4
+FLOW_DEPTH, FLOW_STEPS = 3, 4
+NARROW, WIDE, LONG_CHUNK = 128, 192, 10  # widths of the flow head, and the chunk from which it is wide
 DRAWS = 4  # of noise for each sample in training; the CNN is the cost, and it runs once
 
 
@@ -33,20 +34,20 @@ class FlowHead(nn.Module):
     average going left and going right. It starts from zero and not from noise, so one input gives one answer.
     """
 
-    def __init__(self, width: int, outputs: int):
+    def __init__(self, width: int, outputs: int, inner: int):
         super().__init__()
-        self.condition, self.guess_in = nn.Linear(width, FLOW_WIDTH), nn.Linear(outputs, FLOW_WIDTH, bias=False)
-        self.time = nn.Parameter(torch.randn(FLOW_WIDTH) * 0.5)
+        self.condition, self.guess_in = nn.Linear(width, inner), nn.Linear(outputs, inner, bias=False)
+        self.time = nn.Parameter(torch.randn(inner) * 0.5)
         self.blocks = nn.ModuleList(
             nn.Sequential(
-                nn.LayerNorm(FLOW_WIDTH),
-                nn.Linear(FLOW_WIDTH, FLOW_WIDTH),
+                nn.LayerNorm(inner),
+                nn.Linear(inner, inner),
                 nn.ReLU(),
-                nn.Linear(FLOW_WIDTH, FLOW_WIDTH),
+                nn.Linear(inner, inner),
             )
             for _ in range(FLOW_DEPTH)
         )
-        self.out = nn.Linear(FLOW_WIDTH, outputs)
+        self.out = nn.Linear(inner, outputs)
 
     def _denoise(self, condition: Tensor, mix: Tensor | None, time: Tensor | float) -> Tensor:
         x = condition if mix is None else condition + self.guess_in(mix * time) + self.time * time
@@ -72,12 +73,14 @@ class FlowHead(nn.Module):
         # One draw at each of the times at which a prediction stops.
         time = (torch.arange(DRAWS, device=target.device)[:, None] % FLOW_STEPS) / FLOW_STEPS
         guess = self._denoise(self._condition(tokens), torch.lerp(torch.randn_like(clean), clean, time), time)
-        squares = ((guess - clean) ** 2).unflatten(2, target.shape[1:]).mean(3) * valid[:, None]
-        distances = (squares.sum(2) / valid.sum(1, keepdim=True).clamp(min=1) + 1e-3).sqrt()
+        # Steps that are not valid hold the last action, and are learned too: each guess is the next step's input.
+        distances = (((guess - clean) ** 2).mean(2) + 1e-3).sqrt()
         return masked_mean((distances / (1 - time[:, 0]).clamp(min=0.3)).mean(1), valid[:, 0])
 
 
 def build_head(config: PolicyConfig, width: int, tokens: int, power: int = 2) -> FlowHead | RegressionHead:
     """The head that --objective names, for a policy that ends in this many tokens."""
     outputs = config.chunk * config.action_dim
-    return FlowHead(width, outputs) if config.objective == "flow" else RegressionHead(width, outputs // tokens, power)
+    if config.objective == "flow":
+        return FlowHead(width, outputs, WIDE if config.chunk >= LONG_CHUNK else NARROW)
+    return RegressionHead(width, outputs // tokens, power)

@@ -23,7 +23,7 @@ class Batch:
     history: Tensor  # (runs, length, H, D), zeros before the episode began, as on the robot
     state: Tensor | None  # (runs, length, S)
     instruction: Tensor  # (runs, length), rows of `Steps.instructions`
-    target: Tensor  # (runs, length, chunk, D)
+    target: Tensor  # (runs, length, chunk, D), holding the last valid action
     valid: Tensor  # (runs, length, chunk), false past the episode's end and where a policy drove
 
 
@@ -88,6 +88,8 @@ class WindowDataset:
         steps = starts[:, None] + np.arange(length)
         now, future = np.minimum(steps, last), steps[..., None] + np.arange(config.chunk)
         targets = np.minimum(future, last[..., None])
+        valid = np.logical_and.accumulate((future == targets) & self.demonstrated[targets], 2)
+        targets = np.maximum.accumulate(np.where(valid, targets, now[..., None]), 2)
         frames = None
         if self.pixels is not None:
             seen = frame_rows(steps[:, -1] - delays, length + config.frame_len - 1, first[:, 0])
@@ -104,5 +106,5 @@ class WindowDataset:
             state=None if self.states is None else tensor(self.states[now]),
             instruction=tensor(self.instruction[now]),
             target=tensor(self.actions[targets]),
-            valid=tensor(np.logical_and.accumulate((future == targets) & self.demonstrated[targets], 2)),
+            valid=tensor(valid),
         )

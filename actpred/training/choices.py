@@ -13,7 +13,7 @@ USUAL_RATE, MAX_CHUNK = 10, 48
 MAX_EPOCHS, MIN_EPOCHS = 100, 5
 # Samples after which more training gained little. A trajectory takes longer to learn than a reflex.
 SAMPLES_TO_REACT, SAMPLES_TO_PLAN, SAMPLES_TO_RECITE = 180_000, 800_000, 100_000
-LARGE = 10_000  # steps, from which a batch of 128 still gives enough updates
+LARGE = 10_000  # steps, from which a batch of 128 still gives enough updates, and dropout only slows learning
 FINE_TUNING_LR = 0.0005
 GLANCES = 24
 
@@ -42,7 +42,7 @@ def choose(episodes: list[Episode], settings: dict[str, Any], fine_tuning: bool)
     else:
         choices.append(Choice({"n_action_steps": 1}, "the actions are speeds or a gait, which must react at once"))
     epochs = int(np.clip(round((SAMPLES_TO_PLAN if plans else SAMPLES_TO_REACT) / steps), MIN_EPOCHS, MAX_EPOCHS))
-    larger = {"batch_size": 128} if plans and steps >= LARGE else {}
+    larger = {"batch_size": 128, "dropout": 0.0} if plans and steps >= LARGE else {}
     choices.append(Choice({"epochs": epochs} | larger, f"there are {steps:,} steps"))
     if fine_tuning:
         choices.append(Choice({"lr": FINE_TUNING_LR}, "a higher rate would overwrite what the model knows"))

@@ -34,6 +34,7 @@ def fit(trainer: Trainer, train: WindowDataset, held: WindowDataset, best: Path,
     length = _run_length(metadata.config.views, options.batch_size)
     runs = -(-options.batch_size // length // hardware.world) * hardware.world
     per_epoch = -(-len(train.shuffled(length, np.random.default_rng(0))) // runs)
+    delay = trainer.recipe.delay * (metadata.config.n_action_steps == 1)  # an executed chunk's frames are old anyway
     log = metadata.training
     curves = log.setdefault("curves", [])
     bar = tqdm(
@@ -51,7 +52,7 @@ def fit(trainer: Trainer, train: WindowDataset, held: WindowDataset, best: Path,
         torch.manual_seed(int(random.integers(2**62)) + hardware.rank)
         order = np.resize(train.shuffled(length, random), (per_epoch, runs))[:, hardware.rank :: hardware.world]
         for index, starts in enumerate(order):
-            delays = random.random(len(starts)) < trainer.recipe.delay
+            delays = random.random(len(starts)) < delay
             yield train.batch(starts, length, delays), (epoch + index / per_epoch) / options.epochs
             bar.update()
 

@@ -34,7 +34,7 @@ def test_augmentation_keeps_motion_places_and_colours():
     assert light.min() < 0.5 and light.max() > 1.5 and (centre[:, 0] > centre[:, 2]).all()
 
 
-@pytest.mark.parametrize(("head", "expected"), [(FlowHead(8, 4), 1), (RegressionHead(8, 4, 2), 0.1)])
+@pytest.mark.parametrize(("head", "expected"), [(FlowHead(8, 4, 64), 1), (RegressionHead(8, 4, 2), 0.1)])
 def test_flow_takes_one_of_two_ways_where_regression_goes_between(head, expected):
     torch.manual_seed(0)
     tokens, valid, optimizer = torch.ones(40, 1, 8), torch.ones(40, 4, dtype=bool), torch.optim.Adam(head.parameters())

@@ -21,10 +21,11 @@ MAX_COLUMNS, MAX_STEPS = 12, 600  # in one plot; more cannot be read
 LINES = ("#999", 2.6), ("#1f77b4", 1.4), ("#e07b1a", 0.9)  # each thinner, so that all show where they agree
 STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; max-width: 980px; margin: 2em auto; padding: 0 1em; color: #222 }
-h2 { margin: 1.6em 0 .3em } img { max-width: 100% } p, h1, figcaption { overflow-wrap: anywhere }
+h1 { font-size: clamp(1.4em, 5vw, 2em) } h2 { margin: 1.6em 0 .3em } .plot img { min-width: 640px }
+img { max-width: 100% } p, h1, figcaption { overflow-wrap: anywhere }
 .good, .bad { padding: .6em 1em; border-left: 5px solid #2a8a4a; background: #eef8f0 }
 .bad { border-color: #c2571a; background: #fdf2ea }
-.table { overflow-x: auto } table { border-collapse: collapse; font-variant-numeric: tabular-nums }
+.table, .plot { overflow-x: auto } table { border-collapse: collapse; font-variant-numeric: tabular-nums }
 td, th { padding: .2em .5em; white-space: nowrap; font-size: 14px; text-align: right; border-bottom: 1px solid #ddd }
 td:first-child, th:first-child { text-align: left }
 .gallery { display: grid; grid-template-columns: repeat(auto-fill, minmax(220px, 1fr)); gap: 12px }
@@ -86,7 +87,7 @@ class Page:
             figure, buffer = Figure((10, height), layout="constrained"), io.BytesIO()
             yield figure.subplots(rows, columns, squeeze=False).ravel()
             figure.savefig(buffer, format="svg", metadata={"Date": None, "Creator": None})
-        self.parts.append(_image(buffer.getvalue(), "svg+xml", description))
+        self.parts.append(f'<div class="plot">{_image(buffer.getvalue(), "svg+xml", description)}</div>')
 
     def actions(self, lines: dict[str, list[np.ndarray]], names: list[str], varies: np.ndarray) -> None:
         """A panel for each varying column. Every line is a list of episodes, drawn end to end."""

@@ -12,7 +12,7 @@ PLAN, EXECUTE, REACT = 1.6, 0.8, 0.2  # seconds: predicted, executed, and execut
 USUAL_RATE, MAX_CHUNK = 10, 48
 MAX_EPOCHS, MIN_EPOCHS = 100, 5
 # Samples after which more training gained little. A trajectory takes longer to learn than a reflex.
-SAMPLES_TO_REACT, SAMPLES_TO_PLAN, SAMPLES_TO_RECITE = 180_000, 800_000, 100_000
+SAMPLES_TO_REACT, SAMPLES_TO_PLAN, SAMPLES_TO_RECITE = 130_000, 520_000, 100_000
 LARGE = 10_000  # steps, from which a batch of 128 still gives enough updates, and dropout only slows learning
 FINE_TUNING_LR = 0.0005
 GLANCES = 24

@@ -13,6 +13,7 @@ import numpy as np
 from PIL import Image
 from playwright.sync_api import sync_playwright
 
+from actpred.drive import session, station
 from actpred.robot.base import Robot
 from actpred.sources import Newest
 
@@ -23,17 +24,20 @@ from drive.serving import BROWSER, QUIET, serve  # noqa: E402
 HZ, BITS, BLOCK = 30, 16, 16
 TAKEN: dict[int, float] = {}  # when each frame of the first camera was made
 CHANGED: list[float] = []  # when each change of the throttle reached the robot
-# Reads each frame's number off the canvas. The animation frame after a drawing is the one that shows it.
+# Reads each frame's number as it is drawn. The animation frame after a drawing is the one that shows it.
 WATCH = f"""
 window.shown = []; window.keys = [];
 const now = (at = performance.now()) => (performance.timeOrigin + at) / 1000;
 const note = (event) => event.code === "KeyW" && keys.push(now(event.timeStamp));
 for (const type of ["keydown", "keyup"]) addEventListener(type, note);
-const draw = CanvasRenderingContext2D.prototype.drawImage;
-CanvasRenderingContext2D.prototype.drawImage = function (...given) {{
-  draw.apply(this, given);
-  if (this.canvas !== document.querySelector("#cameras canvas")) return;
-  const row = this.getImageData(0, {BLOCK // 2}, {BITS * BLOCK}, 1).data;
+const draw = ImageBitmapRenderingContext.prototype.transferFromImageBitmap;
+const strip = new OffscreenCanvas({BITS * BLOCK}, 1).getContext("2d", {{ willReadFrequently: true }});
+ImageBitmapRenderingContext.prototype.transferFromImageBitmap = function (picture) {{
+  const first = this.canvas === document.querySelector("#cameras canvas");
+  if (first) strip.drawImage(picture, 0, -{BLOCK // 2});
+  draw.call(this, picture);
+  if (!first) return;
+  const row = strip.getImageData(0, 0, {BITS * BLOCK}, 1).data;
   let number = 0;
   for (let bit = 0; bit < {BITS}; bit++) number |= (row[4 * {BLOCK} * (bit + 0.5)] > 127) << bit;
   requestAnimationFrame(() => setTimeout(() => shown.push([number, now()])));
@@ -74,10 +78,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=float, default=30)
     seconds, random = parser.parse_args().seconds, np.random.default_rng(0)
+    session.SILENCE = station.LATE = 10  # so that a stall shows in the figures, and does not end the run
     with tempfile.TemporaryDirectory() as name, sync_playwright() as playwright:
         (file := Path(name, "robot.toml")).write_text('kind = "__main__:Car"')
         browser = playwright.chromium.launch(executable_path=BROWSER, args=QUIET)
-        with serve(str(file), data_dir=Path(name, "data"), stale_after=0.5) as served:
+        with serve(str(file), data_dir=Path(name, "data")) as served:
             pages = [browser.new_page(viewport={"width": 800, "height": 360}) for _ in range(3)]
             for page in pages:
                 page.add_init_script(WATCH)

@@ -101,7 +101,8 @@ class Station:
             try:
                 said = work()
                 self.recount()
-                self.session.tell(said or "")
+                if said:
+                    self.session.tell(said)
             except ModuleNotFoundError as error:
                 self.session.tell(str(not_installed(error)), True)
             except Exception as error:  # nobody waits for the result, so this is the only way to hear of it

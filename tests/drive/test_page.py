@@ -1,5 +1,6 @@
 """The page, in headless Chromium."""
 
+import io
 import warnings
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from robot.rigs import arm_file, car_file, until
 
 from actpred.data.episodes import load_episodes
 from actpred.drive import session, station
+from actpred.images import decode
 from actpred.train import train
 
 expect.set_options(timeout=20_000)
@@ -82,10 +84,8 @@ def test_drive_by_keyboard_record_discard_trim_and_train(visit):
                 page.keyboard.up(key)
             page.keyboard.press(ending)
             expect(page.locator("#notice")).to_contain_text(message)
-        assert (
-            page.evaluate("document.querySelector('#cameras canvas').getContext('2d').getImageData(0, 0, 1, 1).data[3]")
-            == 255
-        )
+        picture = decode(io.BytesIO(page.locator("#cameras canvas").screenshot()))
+        assert np.median(picture[:, picture.shape[1] // 2]) == pytest.approx(30, abs=3)
         episodes = load_episodes(Path("data"))
         actions = np.concatenate([episode.actions[:, 0] for episode in episodes])
         assert [speed for speed in actions[np.r_[True, np.diff(actions) != 0]] if speed] == [-1, 1]

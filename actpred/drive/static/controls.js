@@ -42,7 +42,8 @@ function axes() {
 export function readInput() {
   const [x, y] = axes();
   const gait = heldGait ?? gaits[[...keys].map(digit).find((number) => number >= 0)] ?? null;
-  $("knob").style.cssText = `--x: ${x / Math.max(1, Math.hypot(x, y))}; --y: ${y / Math.max(1, Math.hypot(x, y))}`;
+  $("knob").style.setProperty("--x", x / Math.max(1, Math.hypot(x, y)));
+  $("knob").style.setProperty("--y", y / Math.max(1, Math.hypot(x, y)));
   [...$("gaits").children].forEach((button, n) => button.classList.toggle("held", gaits[n] === gait));
   if (!sliders.length) return { x, y, gait };
   const touched = sliders.filter((slider) => slider.held || performance.now() < slider.until);

@@ -6,11 +6,13 @@ import { closeReview, openReview } from "./review.js";
 import { pictureAge, showCameras } from "./video.js";
 
 const SILENT = 1000; // ms without a status or a picture, after which the page says so
+const REFRESH = 400; // ms between updates of the figures that always change
 const WHO = { stopped: "Stopped", person: "You are driving", policy: "The policy is driving", offline: "Not connected" };
 
 let hello = null;
 let status = null;
 let heard = performance.now();
+let shown = 0;
 let noticed = null;
 let listed = null;
 
@@ -37,10 +39,12 @@ function received(text) {
     showControls(hello.controls, hello.columns, sendInput);
     return listModels();
   }
+  const steady = ({ now, hz, delay, free, goal, recording, ...rest }) => JSON.stringify([rest, recording === null]);
+  const changed = !status || steady(message) !== steady(status);
   status = message;
   showGoal(status.goal);
   sendInput(); // the robot drives only for as long as these answers come
-  showStatus();
+  if (changed || heard - shown > REFRESH) showStatus();
 }
 
 function showTrouble(text) {
@@ -60,6 +64,7 @@ function showOffline() {
 
 function showStatus() {
   const { mode, watching, recording, totals, notice, loading } = status;
+  shown = heard;
   const isRecording = recording !== null;
   document.body.dataset.mode = mode;
   document.body.classList.toggle("watching", watching);

@@ -22,8 +22,7 @@ async function draw(data) {
   if (canvas.width !== picture.width || canvas.height !== picture.height) {
     Object.assign(canvas, { width: picture.width, height: picture.height });
   }
-  canvas.getContext("2d").drawImage(picture, 0, 0);
-  picture.close();
+  canvas.getContext("bitmaprenderer", { alpha: false }).transferFromImageBitmap(picture);
   drawn = performance.now();
   if (number === canvases.length - 1) askNext();
 }

@@ -48,7 +48,7 @@ def trained(data_dir: Path, folder: Path, kind: str) -> Path:
         steps = len(list(data_dir.glob("*/images/*")))
         flags = {} if kind == "default" else {"epochs": 1 if kind == "one epoch" else max(2, SAMPLES // steps)}
         if kind == "copying":  # the plain recipe, under which the history is the easiest thing to learn from
-            flags |= {"objective": "regression", "action_chunk_size": 1, "augment": False}
+            flags |= {"objective": "regression", "action_chunk_size": 1}
         recipe = Recipe(offset=0, jitter=0, blank=0, delay=0) if kind == "copying" else None
         train(recipe, data_dir=data_dir, checkpoint_dir=folder, **flags)
     return folder / "best_inference.pt"

@@ -12,6 +12,7 @@ from actpred.metadata import ModelMetadata
 
 JITTER = 0.1  # of the largest standard deviation; white noise below it is a parked column's
 STEADY = 0.35  # a speed's standard deviation over its mean, below which any usual value will do
+EARLY, LATE = -0.5, 0.25  # seconds of lag that are natural: pictures show an action's effects, and people react
 CLIPPED = 0.05  # of a column's range, beyond its limits
 
 
@@ -27,9 +28,10 @@ class Evidence:
     liveliness: np.ndarray  # the free run's standard deviation over the recorded one
     clipped: np.ndarray  # share of the steps that lie beyond the model's limits
     sets_off: float
-    lag: int
+    lag: int  # steps by which the actions come after their frames, or 0
     trained: int  # steps
-    epochs: int
+    epochs: int  # up to the one that was kept
+    still_learning: bool  # whether that was the last
     judged: int  # steps
 
 
@@ -60,6 +62,7 @@ def gather(replayer: Replayer, replays: list[Replay], recordings: list[Episode])
         gaps = abs(ways - guess[:, None])
         return gaps[np.arange(len(gaps)), (gaps / unit).sum(2).argmin(1)].mean(0)
 
+    lag, rate = scenes.lag(moves), metadata.rate or 10
     beyond = abs(recorded - recorded.clip(stats.low, stats.high)) > CLIPPED * (stats.high - stats.low)
     return Evidence(
         columns=metadata.columns,
@@ -69,9 +72,10 @@ def gather(replayer: Replayer, replays: list[Replay], recordings: list[Episode])
         steady=_steady(metadata),
         liveliness=guesses["free_running"].std(0) / (recorded.std(0) + 1e-12),
         clipped=beyond.mean(0),
-        sets_off=replayer.sets_off(),
-        lag=scenes.lag(moves),
+        sets_off=replayer.sets_off(recordings),
+        lag=0 if EARLY * rate < lag < max(3, LATE * rate) else lag,
         trained=metadata.training["steps"],
         epochs=metadata.training["best_epoch"],
+        still_learning=metadata.training["best_epoch"] == len(metadata.training["curves"]),
         judged=len(recorded),
     )

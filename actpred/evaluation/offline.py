@@ -99,7 +99,9 @@ def evaluate(options: EvalOptions, short: bool = False, backend: Backend | None 
     overall = {
         way: float((evidence.errors[way][counted] / stats.std[counted]).sum() / max(1, counted.sum())) for way in WAYS
     }
-    judged = zip(evidence.columns, column_verdicts(evidence), np.round(scores(evidence), 3).tolist(), strict=True)
+    judged = zip(
+        evidence.columns, column_verdicts(evidence), plain(scores(evidence).astype(np.float32).round(3)), strict=True
+    )
     result = {
         "steps": evidence.judged,
         "episodes": list(dict.fromkeys(Path(one.episode.name).name for one in trial.replays)),

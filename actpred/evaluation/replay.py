@@ -122,11 +122,11 @@ class Replayer:
         guesses |= {"mean": [stats.mean] * len(episode), "repeat_free_running": [cold] * len(episode)}
         return Replay(episode, {way: np.array(actions[: len(episode)]) for way, actions in guesses.items()})
 
-    def sets_off(self) -> float:
+    def sets_off(self, episodes: list[Episode]) -> float:
         """The share of starts from which the model moves while the picture stands still, where the person did."""
         stats, outcomes = self.predictor.metadata.actions, []
         unit = np.where(stats.varies, stats.std, np.inf)
-        for episode in self.episodes[:SET_OFF_EPISODES]:
+        for episode in episodes[:: -(-len(episodes) // SET_OFF_EPISODES)]:
             frames, state, run = camera_frames(episode, 0), past(self.predictor, episode, 0)[1], self._free_run(episode)
             rest = at_rest(self.predictor, state, np.zeros_like(stats.mean).clip(stats.low, stats.high))
             ours = np.array([run.step(frames, state) for _ in range(min(SET_OFF_STEPS, len(episode)))])

@@ -45,7 +45,7 @@ class Scenes:
             return ways
         theirs = np.concatenate([self._moments(self.looks[i]) for i in others])
         actions, ours = np.concatenate([self.clips[i].actions for i in others]), self._moments(_looks(episode))
-        same = np.median((np.diff(ours, axis=0) ** 2).sum(1))  # as alike as one step and the next
+        same = np.quantile((np.diff(ours, axis=0) ** 2).sum(1), 0.2)  # as alike as one slow step and the next
         for step, distances in enumerate(_distances(ours, theirs)):
             nearest = np.flatnonzero(distances <= 1.1 * same + 1)
             nearest = nearest[:: -(-len(nearest) // OTHER_WAYS) or 1]

@@ -9,7 +9,7 @@ from actpred.evaluation.evidence import Evidence
 # A column's score is its error over the best blind guess's: 0 is perfect, and 1 is no use.
 CLEAR, USELESS = 0.33, 0.8
 MIN_TRAINED, MIN_JUDGED = 1000, 100  # steps
-AMPLE_SAMPLES = 100_000  # steps times epochs, below which a middling score may just be a model half trained
+AMPLE_SAMPLES = 80_000  # steps times epochs, below which a middling score may just be a model half trained
 FORESEES = 0.5  # of the error of repeating; a gait is far below it, smooth driving is not
 MIN_CAMERA_RISE = 0.1
 MAX_CLIPPED = 0.05  # of the steps
@@ -33,14 +33,15 @@ class Commands(NamedTuple):
 def scores(evidence: Evidence, view: str = "free_running") -> np.ndarray:
     """Each column's score when the camera gives this `view`."""
     error = {way: values + 1e-9 for way, values in evidence.fair_errors.items()}
-    result = error[view] / np.minimum(error["mean"], error["blind"])
+    guess = {way: values + 1e-9 for way, values in evidence.errors.items()}  # a blind guess has chosen no way
+    result = error[view] / np.minimum(guess["mean"], guess["blind"])
     # A gait that has started on the other foot is far from the recording and no worse for that.
     rhythmic = (error["one_step"] < FORESEES * error["repeat"]) & (evidence.liveliness > 0.7)
     if view == "free_running":
         result = np.where(rhythmic, np.minimum(result, error["one_step"] / error["repeat"]), result)
     if "blind_from_rest" in error:  # recorded frames show the arm where it was, so a long free run is unfair to it
         from_rest = error["history_hidden" if view == "free_running" else f"{view}_from_rest"]
-        result = np.minimum(result, from_rest / np.minimum(error["rest"], error["blind_from_rest"]))
+        result = np.minimum(result, from_rest / np.minimum(guess["rest"], guess["blind_from_rest"]))
     return result
 
 
@@ -58,14 +59,14 @@ def _more_data(evidence: Evidence) -> str:
 
 
 def _half_trained(evidence: Evidence) -> bool:
-    return evidence.trained * evidence.epochs < AMPLE_SAMPLES * (3 if "blind_from_rest" in evidence.errors else 1)
+    return evidence.trained * evidence.epochs < AMPLE_SAMPLES * (5 if "blind_from_rest" in evidence.errors else 1)
 
 
 def _remedy(evidence: Evidence, commands: Commands) -> str:
     if evidence.lag:
         side = "after" if evidence.lag > 0 else "before"
         return f"The actions come {abs(evidence.lag)} steps {side} the frames that explain them: mend that delay."
-    if _half_trained(evidence) and evidence.trained >= MIN_TRAINED:
+    if _half_trained(evidence) and evidence.still_learning and evidence.trained >= MIN_TRAINED:
         return f"Train for longer: {commands.train} --epochs {max(4 * evidence.epochs, 30)}"
     return _more_data(evidence)
 
@@ -103,7 +104,9 @@ def judge(evidence: Evidence, commands: Commands) -> list[Finding]:
     if evidence.trained < MIN_TRAINED or evidence.judged < MIN_JUDGED:
         amount = f"{evidence.trained:,} steps to learn from and {evidence.judged:,} to judge by are too little data."
         findings.append(Finding(CANNOT_TELL, f"{amount} {_more_data(evidence)}"))
-    elif not findings and (fair := verdicts == "fair").any() and (evidence.lag or _half_trained(evidence)):
+    elif not findings and evidence.lag:
+        findings.append(Finding(CANNOT_TELL, f"It would learn the recordings' delay as well. {remedy}"))
+    elif not findings and (fair := verdicts == "fair").any() and _half_trained(evidence):
         findings.append(Finding(CANNOT_TELL, f"It follows {named(fair)} only in part. {remedy}"))
     return findings
 

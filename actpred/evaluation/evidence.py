@@ -62,7 +62,7 @@ def gather(replayer: Replayer, replays: list[Replay], recordings: list[Episode])
         gaps = abs(ways - guess[:, None])
         return gaps[np.arange(len(gaps)), (gaps / unit).sum(2).argmin(1)].mean(0)
 
-    lag, rate = scenes.lag(moves), metadata.rate or 10
+    lag, rate = scenes.lag(moves, positions=bool(replayer.states.echoes)), metadata.rate or 10
     beyond = abs(recorded - recorded.clip(stats.low, stats.high)) > CLIPPED * (stats.high - stats.low)
     return Evidence(
         columns=metadata.columns,

@@ -52,24 +52,36 @@ class Scenes:
             ways[step, 1 : 1 + len(nearest)] = actions[nearest]
         return ways
 
-    def lag(self, columns: np.ndarray) -> int:
+    def lag(self, columns: np.ndarray, positions: bool = False) -> int:
         """By how many steps the actions come after the frames that explain them best, if that is clearly not 0."""
-        long = [i for i, clip in enumerate(self.clips) if len(clip) > 3 * MAX_LAG]
+        long = [pair for pair in zip(self.clips, self.looks, strict=True) if len(pair[0]) > 3 * MAX_LAG]
         if len(long) < 4 or not columns.any():
             return 0
-        lags = np.arange(-MAX_LAG, MAX_LAG + 1)
-        steps = {i: np.arange(MAX_LAG, len(self.clips[i]) - MAX_LAG) for i in long}
-        x = np.concatenate([self.looks[i][steps[i]] for i in long])
-        y = np.concatenate([self.clips[i].actions[steps[i][:, None] + lags][..., columns] for i in long])
-        y = ((y - y.mean(0)) / (y.std(0) + 1e-9)).reshape(len(y), -1)
-        fold, distances, missed = (
-            np.repeat(np.arange(len(long)) % 2, [len(steps[i]) for i in long]),
-            _distances(x, x),
-            [],
-        )
-        for ours in fold == 0, fold == 1:  # each half is predicted from its nearest neighbours in the other
-            nearest = np.argsort(distances[ours][:, ~ours], 1)[:, :5]
-            missed.append((y[~ours][nearest].mean(1) - y[ours]) ** 2)
-        explained = (1 - np.concatenate(missed).mean(0)).reshape(len(lags), -1)
-        best = explained[:, explained.max(0).argmax()]
-        return int(lags[best.argmax()]) if best.max() > max(0.5, best[MAX_LAG] + CLEARLY) else 0
+        looks, actions = [looks for _, looks in long], [clip.actions[:, columns] for clip, _ in long]
+        explained = (_by_movement if positions else _by_appearance)(looks, actions)
+        clear = explained.max() > max(0.2 if positions else 0.5, explained[MAX_LAG] + CLEARLY)
+        return int(explained.argmax()) - MAX_LAG if clear else 0
+
+
+def _lagged(frames: list[np.ndarray], actions: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """The clips' middles end to end: (steps, ...) of the frames, and (steps, lags, ...) standardised actions."""
+    around = [np.add.outer(np.arange(MAX_LAG, len(a) - MAX_LAG), np.arange(-MAX_LAG, MAX_LAG + 1)) for a in actions]
+    y = np.concatenate([clip[steps] for clip, steps in zip(actions, around, strict=True)])
+    return np.concatenate([clip[MAX_LAG:-MAX_LAG] for clip in frames]), (y - y.mean(0)) / (y.std(0) + 1e-9)
+
+
+def _by_appearance(looks: list[np.ndarray], actions: list[np.ndarray]) -> np.ndarray:
+    """For each lag, the share of the best column's variance that the most similar frames explain."""
+    x, y = _lagged(looks, actions)
+    first_half, distances, missed = np.arange(len(x)) < len(x) / 2, _distances(x, x), []
+    for ours in first_half, ~first_half:
+        nearest = np.argsort(distances[ours][:, ~ours], 1)[:, :5]
+        missed.append((y[~ours][nearest].mean(1) - y[ours]) ** 2)
+    explained = 1 - np.concatenate(missed).mean(0)
+    return explained[:, explained.max(0).argmax()]
+
+
+def _by_movement(looks: list[np.ndarray], actions: list[np.ndarray]) -> np.ndarray:
+    """For each lag, the share of the variance of an arm's speed that the change in the picture explains."""
+    x, y = _lagged(*([np.linalg.norm(np.diff(clip, axis=0), axis=1) for clip in part] for part in (looks, actions)))
+    return ((x - x.mean()) / (x.std() + 1e-9) @ y / len(x)).clip(0) ** 2

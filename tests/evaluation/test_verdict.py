@@ -121,9 +121,10 @@ def test_too_little_data_and_narrow_limits_are_no_pass():
 
 
 @pytest.mark.parametrize("lag", [0, 6, -5])
-def test_a_constant_lag_is_found(lag):
+@pytest.mark.parametrize("positions", [False, True])
+def test_a_constant_lag_is_found(lag, positions):
     record(lambda seed: sway(seed, 110)[10 - lag :][:90], shown=lambda seed: sway(seed, 100)[10:])
-    assert Scenes(load_episodes(Path("data"))).lag(np.array([True])) == lag
+    assert Scenes(load_episodes(Path("data"))).lag(np.array([True]), positions) == lag
 
 
 def test_numbers_are_written_for_people():

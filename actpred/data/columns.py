@@ -1,7 +1,5 @@
 """What the recordings say of their action columns."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from actpred.data.episodes import Episode, declared
@@ -9,16 +7,8 @@ from actpred.data.episodes import Episode, declared
 FOLLOWS = 0.5  # standard deviations of a command, within which a position must follow it
 SMOOTH = 0.3  # standard deviations per step, on average; a gait moves further
 PARKED = 0.02  # of the largest standard deviation among the joints
+FEW_COUNTS = 24
 TREMBLE = 0.002  # of a column's own mean
-
-
-def in_order(episode: Episode, columns: list[str]) -> Episode:
-    """The episode with its columns in this order, if it has just these."""
-    if not episode.columns or episode.columns == columns or sorted(episode.columns) != sorted(set(columns)):
-        return episode
-    order = [episode.columns.index(name) for name in columns]
-    kinds = episode.column_kinds and [episode.column_kinds[i] for i in order]
-    return replace(episode, actions=episode.actions[:, order], columns=columns, column_kinds=kinds)
 
 
 def parked_columns(episodes: list[Episode]) -> np.ndarray:
@@ -27,8 +17,11 @@ def parked_columns(episodes: list[Episode]) -> np.ndarray:
     spread, joints = actions.std(0), declared(episodes, "position")
     if episodes[0].states is not None and episodes[0].states.shape[1] == len(spread):  # a reading for each joint
         joints = ~declared(episodes, "speed")
-    joints &= (abs(actions).max(0) > 1) | (np.ptp(actions, axis=0) < 0.5)  # a gripper may go from 0 to 1 beside degrees
-    parked = (spread <= TREMBLE * abs(actions.mean(0))) | (joints & (spread < PARKED * spread[joints].max(initial=0)))
+    # Units may differ, so a small column must also look like noise, or like a few counts of an encoder.
+    levels = np.array([len(np.unique(column)) for column in actions.T])
+    noisy = np.sqrt((np.diff(actions, axis=0) ** 2).sum(0) / len(actions)) > spread / 2
+    small = joints & (spread < PARKED * spread[joints].max(initial=0))
+    parked = (spread <= TREMBLE * abs(actions.mean(0))) | (small & (noisy | ((levels > 2) & (levels <= FEW_COUNTS))))
     return spread == 0 if parked.all() else parked
 
 

@@ -19,10 +19,13 @@ def split(episodes: list[Episode], share: float, seed: int, seen: dict[str, int]
     """
     rows: dict[str, list[int]] = defaultdict(list)
     for episode in episodes:
-        rows[episode.key] += episode.rows.tolist()
-    used = {key: max(numbers) + 1 for key, numbers in rows.items()} | seen
+        rows[episode.key] += episode.rows[episode.demonstrated].tolist()
+    ends = sorted((int(episode.rows[-1]) + 1, episode.key) for episode in episodes)
+    used = {key: end for end, key in ends} | seen
     new = [key for key in rows if key not in seen]
     random.Random(seed).shuffle(new)
+    corrected = {episode.key for episode in episodes if not episode.demonstrated.all()}
+    new = [key for key in new if key not in corrected] or new  # corrections are too scarce to hold out
     total, training = sum(map(len, rows.values())), len(rows)
     if total < 2 and share:
         raise ActpredError("one step is too little to train on and to validate; record more")
@@ -46,7 +49,9 @@ def trained_on(episodes: list[Episode], used: dict[str, int], gap: int) -> list[
     for episode in episodes:
         stop = int(np.searchsorted(episode.rows, used.get(episode.key, 0)))
         parts.append(episode.cut(0, stop if stop == len(episode) else stop - min(gap, stop // 2)))
-    return [part for part in parts if part.demonstrated.any()]
+    if not (parts := [part for part in parts if part.demonstrated.any()]):
+        raise ActpredError("too few steps were driven by a person to train on and to validate; record more")
+    return parts
 
 
 def held_out(episodes: list[Episode], metadata: ModelMetadata) -> list[Episode]:
@@ -54,20 +59,3 @@ def held_out(episodes: list[Episode], metadata: ModelMetadata) -> list[Episode]:
     used = metadata.training["used"]
     parts = (e.between(used.get(e.key, 0)) for e in episodes)
     return [part for part in parts if len(part)]
-
-
-def check_fit(episodes: list[Episode], metadata: ModelMetadata, remedy: str, instruction: str | None = None) -> None:
-    """Refuse episodes that lack something that the model needs."""
-    for episode in episodes:
-        if (width := episode.actions.shape[1]) != metadata.config.action_dim:
-            raise ActpredError(f"{episode.name}/actions.npy has {width} columns but {remedy.format(width=width)}")
-        if episode.columns and metadata.training.get("named") and episode.columns != metadata.columns:
-            raise ActpredError(f"{episode.name} has the columns {episode.columns}, not {metadata.columns}")
-        if episode.frames and (missing := set(metadata.cameras) - set(episode.frames)):
-            raise ActpredError(f"{episode.name} lacks the camera {min(missing)}, which the model needs")
-        if (size := metadata.config.state_dim) and (episode.states is None or episode.states.shape[1] != size):
-            raise ActpredError(
-                f"{episode.name} needs a states.npy of {size} columns; --state-dim 0 trains without a state"
-            )
-        if metadata.policy == "vla" and not (instruction or episode.instruction):
-            raise ActpredError(f"{episode.name} needs an instruction.txt that says what the task is")

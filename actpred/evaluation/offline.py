@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from actpred.data.cleaning import clean
-from actpred.data.columns import in_order
+from actpred.data.conform import conform
 from actpred.data.episodes import Episode, load_episodes
-from actpred.data.split import check_fit, held_out
+from actpred.data.split import held_out
 from actpred.errors import ActpredError
 from actpred.evaluation import report
 from actpred.evaluation.evidence import Evidence, gather
@@ -20,6 +20,7 @@ from actpred.predict import ActionPredictorInference
 from actpred.runtime.backend import Backend
 from actpred.utils.arrays import plain
 from actpred.utils.console import command_line, table
+from actpred.utils.fields import flag
 
 HEADINGS = {
     "free_running": "free-running",
@@ -44,9 +45,8 @@ class Trial(NamedTuple):
 
 def episodes_for(metadata: ModelMetadata, data_dir: Path, instruction: str | None = None) -> list[Episode]:
     """A folder's episodes as this model's training would see them."""
-    episodes = [in_order(episode, metadata.columns) for episode in load_episodes(data_dir)]
-    check_fit(episodes, metadata, f"the model has {metadata.config.action_dim}", instruction)
-    return clean(episodes, metadata.rate)[0]
+    episodes = clean(load_episodes(data_dir), metadata.rate)[0]
+    return conform(episodes, metadata, f"the model has {metadata.config.action_dim}", instruction)
 
 
 def try_out(predictor: ActionPredictorInference, options: EvalOptions, quick: bool) -> Trial | None:
@@ -62,6 +62,17 @@ def try_out(predictor: ActionPredictorInference, options: EvalOptions, quick: bo
         episodes = [episode.cut(0, QUICK_STEPS * min(3, predictor.stride)) for episode in episodes]
     replayer = Replayer(predictor, episodes, options.instruction)
     return Trial(replays := replayer.replay(), gather(replayer, replays, recordings))
+
+
+def _commands(metadata: ModelMetadata, data_dir: Path | None) -> Commands:
+    """With the flags that make another model of this kind."""
+    config, words = metadata.config, list[object](["train", "--data-dir", data_dir])
+    if metadata.policy != "default":
+        words += ["--policy", metadata.policy, *(["--preset", "tiny"] if config.backbone == "simple" else [])]
+    for name in "crop", "history_len":
+        if getattr(config, name) != type(config).fields()[name].default:
+            words += [flag(name), getattr(config, name)]
+    return Commands(command_line(*words), command_line("inspect", data_dir))
 
 
 def _summary(evidence: Evidence, commands: Commands, scope: str) -> report.Summary:
@@ -89,9 +100,7 @@ def evaluate(options: EvalOptions, short: bool = False, backend: Backend | None 
                 return {}, f"Verdict: {CANNOT_TELL}. No step is held out, so record some new episodes."
             raise ActpredError(f"the model trained on all of {options.data_dir}; add --all-episodes to use them anyway")
         evidence, stats = trial.evidence, predictor.metadata.actions
-        commands = Commands(
-            command_line("train", "--data-dir", options.data_dir), command_line("inspect", options.data_dir)
-        )
+        commands = _commands(predictor.metadata, options.data_dir)
         summary = _summary(evidence, commands, "steps" if options.all_episodes else "held-out steps")
         page = options.report or options.model.with_name(f"{options.model.stem}_eval.html")
         report.write(page, options.model.name, summary, predictor, trial.replays, options.instruction)

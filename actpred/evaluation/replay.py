@@ -131,6 +131,6 @@ class Replayer:
             rest = at_rest(self.predictor, state, np.zeros_like(stats.mean).clip(stats.low, stats.high))
             ours = np.array([run.step(frames, state) for _ in range(min(SET_OFF_STEPS, len(episode)))])
             theirs, ours = (abs(actions - rest) / unit for actions in (episode.actions[: len(ours)], ours))
-            if theirs[0].max() > 0.1 * theirs.max() > 0.02:
+            if episode.demonstrated[0] and theirs[0].max() > 0.1 * theirs.max() > 0.02:
                 outcomes.append(ours.max(0).sum() > 0.3 * theirs.max(0).sum())
         return float(np.mean(outcomes)) if outcomes else 1.0

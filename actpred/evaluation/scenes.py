@@ -22,10 +22,11 @@ def _distances(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 
 
 class Scenes:
-    """A sample of all the recordings, in clips."""
+    """A sample of what a person drove, in clips."""
 
     def __init__(self, episodes: list[Episode]):
         clips = [episode.cut(first, first + CLIP) for episode in episodes for first in range(0, len(episode), CLIP)]
+        clips = [clip for clip in clips if clip.demonstrated.all()] or [episodes[0].cut(0, 1)]
         order = np.random.default_rng(0).permutation(len(clips))
         self.clips = [
             clips[i] for i in order[: 1 + np.searchsorted(np.cumsum([len(clips[i]) for i in order]), MAX_MOMENTS)]

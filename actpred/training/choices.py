@@ -28,15 +28,13 @@ class Choice(NamedTuple):
 def choose(episodes: list[Episode], settings: dict[str, Any], fine_tuning: bool) -> list[Choice]:
     """What suits these episodes. `settings` holds the values that are fixed already."""
     first, steps = episodes[0], sum(map(len, episodes))
-    state_dim = settings.get("state_dim", 0 if first.states is None else first.states.shape[1])
-    shape = {"action_dim": first.actions.shape[1], "state_dim": state_dim, "num_cameras": max(1, len(first.frames))}
-    choices = [Choice(shape)]
+    choices = []
     if settings.get("backbone") == "mobilenet":  # its feature map is too coarse for keypoints
         choices.append(Choice({"use_spatial_softmax": False}))
     if not first.frames:
         return [*choices, Choice({"epochs": int(np.clip(SAMPLES_TO_RECITE // steps, MIN_EPOCHS, 5 * MAX_EPOCHS))})]
 
-    measured = measured_columns(episodes) if state_dim else None
+    measured = measured_columns(episodes) if first.states is not None else None
     if plans := follows_positions(episodes, measured):
         choices += _for_an_arm(episodes, settings, any(column is not None for column in measured or ()))
     else:

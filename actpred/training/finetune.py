@@ -16,7 +16,8 @@ def _merge(old: Stats, new: Stats, blind: bool) -> Stats:
     if blind:
         alike &= old.std <= MAX_STRETCH * new.std
     low, high = (new.low, new.high) if blind else (np.minimum(old.low, new.low), np.maximum(old.high, new.high))
-    return Stats(np.where(alike, old.mean, new.mean), np.where(alike, old.std, new.std), low, high)
+    std = np.where(alike, old.std, new.std)  # still 0 for a constant that now has another value
+    return Stats(np.where(alike, old.mean, new.mean), np.where(std > 0, std, (high - low) / 2), low, high)
 
 
 def inherit_metadata(new: ModelMetadata, old: ModelMetadata) -> None:

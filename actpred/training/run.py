@@ -7,10 +7,11 @@ from typing import Any
 
 import torch
 
-from actpred.config import FitOptions, VlaConfig
-from actpred.data.columns import in_order, measured_columns
+from actpred.config import FitOptions, PolicyConfig, VlaConfig
+from actpred.data.columns import measured_columns
+from actpred.data.conform import conform
 from actpred.data.episodes import Episode, column_names, rate_of
-from actpred.data.split import check_fit, held_out, split, trained_on
+from actpred.data.split import held_out, split, trained_on
 from actpred.errors import ActpredError
 from actpred.metadata import ModelMetadata, Stats
 from actpred.model import ActionPredictor
@@ -63,19 +64,17 @@ class TrainingRun:
             say(message)
 
     def describe(self, episodes: list[Episode], data: str) -> tuple[ModelMetadata, list[Episode]]:
-        """The metadata of a model for these episodes, and the episodes with their columns in its order."""
+        """The metadata of a model for these episodes, and the episodes in the shape that it takes."""
         first, earlier, seeing = episodes[0], self.earlier, self.seeing
-        for values, reason in choose(episodes, self.settings.values, fine_tuning=bool(seeing)):
-            if (taken := self.settings.suggest(values)) and reason:
-                self.tell(f"Using {' '.join(f'{flag(k)} {v}' for k, v in taken.items())}, because {reason}.")
+        states = [episode.states.shape[1] for episode in episodes if episode.states is not None]
+        shape = {"action_dim": first.actions.shape[1], "num_cameras": max(1, len(first.frames))}
+        self.settings.suggest(shape | {"state_dim": states[0] if states else 0})
         config, inherited = self.settings.config, bool(earlier and earlier.training["named"])
         cameras = seeing.cameras if seeing else list(first.frames)[: config.num_cameras] or ["main"]
         if len(cameras) < config.num_cameras:
             raise ActpredError(f"--num-cameras is {config.num_cameras} but {first.name} has {len(cameras)}")
         named = inherited or any(episode.columns for episode in episodes)
         columns = earlier.columns if earlier and (inherited or not named) else column_names(episodes)
-        episodes = [in_order(episode, columns) for episode in episodes]
-        kinds = next((e.column_kinds for e in episodes if e.column_kinds), seeing and seeing.column_kinds)
         metadata = ModelMetadata(
             policy=self.settings.policy,
             config=config,
@@ -83,14 +82,17 @@ class TrainingRun:
             columns=columns,
             cameras=cameras,
             rate=rate_of(episode.timestamps for episode in episodes) or (seeing.rate if seeing else None),
-            training={"options": self.options.to_dict(), "named": named, "blind": not first.frames, "data": data},
-            column_kinds=kinds or None,
+            training={"named": named, "blind": not first.frames, "data": data},
             max_taps=seeing.max_taps if seeing else None,
         )
         remedy = f"--action-dim is {config.action_dim}; pass --action-dim {{width}}"
         if "action_dim" not in self.settings.given:
             remedy = f"{first.name} has {config.action_dim}; keep each robot's episodes in their own folder"
-        check_fit(episodes, metadata, f"{self.source} has {config.action_dim}" if earlier else remedy)
+        episodes = conform(episodes, metadata, f"{self.source} has {config.action_dim}" if earlier else remedy)
+        metadata.config = config = self._choose(episodes)
+        metadata.training["options"] = self.options.to_dict()
+        known = seeing.column_kinds if seeing else None
+        metadata.column_kinds = next((episode.column_kinds for episode in episodes if episode.column_kinds), known)
         if config.state_dim:
             metadata.state_columns = (seeing and seeing.state_columns) or measured_columns(episodes)
         if isinstance(config, VlaConfig):
@@ -98,6 +100,12 @@ class TrainingRun:
 
             metadata.text = earlier.text if earlier else fetch_text(config, {e.instruction or "" for e in episodes})
         return metadata, episodes
+
+    def _choose(self, episodes: list[Episode]) -> PolicyConfig:
+        for values, reason in choose(episodes, self.settings.values, fine_tuning=bool(self.seeing)):
+            if (taken := self.settings.suggest(values)) and reason:
+                self.tell(f"Using {' '.join(f'{flag(k)} {v}' for k, v in taken.items())}, because {reason}.")
+        return self.settings.config
 
     def fit(self, metadata: ModelMetadata, episodes: list[Episode], recipe: Recipe) -> Path | None:
         """Returns the best model, or None in the helper processes of torchrun."""

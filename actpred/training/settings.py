@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from actpred.config import POLICIES, FitOptions
+from actpred.config import POLICIES, FitOptions, PolicyConfig
 from actpred.errors import ActpredError
 from actpred.utils.fields import flag
 
@@ -66,7 +66,8 @@ class Settings:
         """Take those of `values` that nothing has set yet, and return them."""
         taken = {name: value for name, value in values.items() if name not in self.values}
         self.values |= taken
-        self.options, self.config = self.kind.pick(self.values), POLICIES[self.policy].config.pick(self.values)
+        room = {"action_chunk_size": max(PolicyConfig.action_chunk_size, self.values.get("n_action_steps", 1))}
+        self.options, self.config = self.kind.pick(self.values), POLICIES[self.policy].config.pick(room | self.values)
         return taken
 
     @classmethod

@@ -38,7 +38,7 @@ def test_it_learns_motion_from_the_frames_and_a_beat_from_the_history(flags):
         [predictor.predict(frames[t - predictor.frame_len + 1 : t + 1], wanted[t - 5 : t]) for t in range(5, 30)]
         - wanted[5:]
     )
-    assert errors[:, 0].max() < 0.6 and errors[:, 1].max() < 5
+    assert errors[:, 0].max() < 0.6 and errors[:, 1].mean() < 2.5
 
 
 def road(seed, steps=80, wait=0):

@@ -1,5 +1,6 @@
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -137,3 +138,16 @@ def test_more_processes_than_gpus_are_refused(data, refused, monkeypatch):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
     monkeypatch.setenv("LOCAL_RANK", "1")
     assert "--nproc-per-node 1" in refused("train", "--data-dir", data)
+
+
+def test_a_constant_may_change_its_value_in_fine_tuning(pt, quick):
+    for path in Path("data").glob("*/actions.npy"):
+        np.save(path, np.load(path) + [0, 0, 1])
+    assert checkpoint.read(quick("a", init_from=pt, epochs=1))[0].actions.high[2] == 8
+
+
+def test_episodes_with_and_without_a_state_need_the_flag(quick, refused, cli):
+    np.save("data/episode_002/states.npy", np.ones((20, 4)))
+    shutil.copytree("data/episode_002/images", "data/episode_002/images_wrist")
+    assert "--state-dim 0" in refused("train")
+    assert "Verdict" in cli("train", "--state-dim", 0, "--n-action-steps", 12, "--epochs", 1, "--image-size", 16)

@@ -80,3 +80,10 @@ def test_corrections_weigh_more_and_the_policys_steps_are_only_context():
     batch = dataset.batch(dataset.shuffled(1, np.random.default_rng(0)), 1)
     counts = np.bincount(batch.target[:, 0, 0, 0].int())
     assert (counts[200], counts[401:481].max(), counts[490]) == (1, 0, 4) and 480 in batch.history
+
+
+@given(st.integers(0, 99))
+def test_a_correction_is_not_held_out(seed):
+    episodes = counting([100] * 21)
+    episodes[20].by_policy = np.arange(100) < 80
+    assert split(episodes, 0.15, seed, split(episodes[:20], 0.15, 0, {}))["k20"] == 100

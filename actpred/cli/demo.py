@@ -26,9 +26,9 @@ class Scenario(NamedTuple):
 
 _TINY = {"preset": "tiny", "history_len": 5}  # the gait's phase is only in the history
 SCENARIOS = {
-    "default": Scenario("walker", 60, 25, {}),
-    "act": Scenario("walker", 60, 30, _TINY),
-    "vla": Scenario("colours", 200, 30, _TINY),
+    "default": Scenario("walker", 60, 12, {}),
+    "act": Scenario("walker", 60, 15, _TINY),
+    "vla": Scenario("colours", 200, 10, _TINY),
 }
 
 

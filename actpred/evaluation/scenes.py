@@ -46,9 +46,10 @@ class Scenes:
             return ways
         theirs = np.concatenate([self._moments(self.looks[i]) for i in others])
         actions, ours = np.concatenate([self.clips[i].actions for i in others]), self._moments(_looks(episode))
-        same = np.quantile((np.diff(ours, axis=0) ** 2).sum(1), 0.2)  # as alike as one slow step and the next
+        # Well under one step's change, for a small thing that has moved by its own size looks as if it were anywhere.
+        same = np.median((np.diff(ours, axis=0) ** 2).sum(1)) / 5
         for step, distances in enumerate(_distances(ours, theirs)):
-            nearest = np.flatnonzero(distances <= 1.1 * same + 1)
+            nearest = np.flatnonzero(distances <= same + 1)
             nearest = nearest[:: -(-len(nearest) // OTHER_WAYS) or 1]
             ways[step, 1 : 1 + len(nearest)] = actions[nearest]
         return ways

@@ -3,7 +3,7 @@
 import numpy as np
 
 from actpred.data.episodes import Episode
-from actpred.data.scene import view
+from actpred.data.scene import CHANGE, view
 
 MAX_MOMENTS, CLIP = 1500, 100  # steps that are looked at, in clips of this many
 OTHER_WAYS = 6
@@ -46,10 +46,10 @@ class Scenes:
             return ways
         theirs = np.concatenate([self._moments(self.looks[i]) for i in others])
         actions, ours = np.concatenate([self.clips[i].actions for i in others]), self._moments(_looks(episode))
-        # Well under one step's change, for a small thing that has moved by its own size looks as if it were anywhere.
-        same = np.median((np.diff(ours, axis=0) ** 2).sum(1)) / 5
+        same = np.median((np.diff(ours, axis=0) ** 2).sum(1)) / 5  # well under one step's change
         for step, distances in enumerate(_distances(ours, theirs)):
             nearest = np.flatnonzero(distances <= same + 1)
+            nearest = nearest[abs(theirs[nearest] - ours[step]).max(1) < CHANGE]  # a small cue may be all that differs
             nearest = nearest[:: -(-len(nearest) // OTHER_WAYS) or 1]
             ways[step, 1 : 1 + len(nearest)] = actions[nearest]
         return ways

@@ -1,9 +1,7 @@
 """The command line. Flags come from the option classes; a command's code is imported only when it runs."""
 
 import argparse
-import atexit
 import dataclasses
-import gc
 import importlib
 import os
 import re
@@ -127,7 +125,6 @@ def dispatch(words: list[str]) -> int:
 
 def main(words: list[str] | None = None) -> int:
     """The entry point. It turns each error that a user can fix into one line and status 2."""
-    atexit.register(gc.freeze)  # a last search of all modules for garbage takes a tenth of a whole prediction
     try:
         status = dispatch(sys.argv[1:] if words is None else words)
         sys.stdout.flush()

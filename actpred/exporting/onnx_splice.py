@@ -1,4 +1,8 @@
-"""Storing a model's parts in its ONNX file without a second copy of the weights."""
+"""Storing a model's parts in its ONNX file without a second copy of the weights.
+
+This is here for speed alone. The parts let a stream encode each frame once: a step through the whole graph takes 30%
+longer for the default policy.
+"""
 
 import base64
 import json

@@ -1,8 +1,6 @@
 """Where training runs: the device, its precision, and the other processes under torchrun."""
 
-import ctypes
 import os
-import platform
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -15,8 +13,6 @@ from actpred.config import FitOptions
 from actpred.errors import ActpredError
 from actpred.policies.backbones import memory_format
 from actpred.policies.base import Policy
-
-M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from malloc.h
 
 
 @dataclass
@@ -57,18 +53,10 @@ def is_main() -> bool:
     return os.environ.get("RANK", "0") == "0"
 
 
-def _keep_freed_memory() -> None:
-    """glibc hands large tensors back to the kernel after every step, and faulting them in again is slow."""
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).mallopt(M_MMAP_THRESHOLD, 2**25)  # its maximum
-        ctypes.CDLL(None).mallopt(M_TRIM_THRESHOLD, 2**29)
-
-
 @contextmanager
 def claim(options: FitOptions) -> Iterator[Hardware]:
     """The hardware that the options ask for, with torchrun's other processes joined."""
     name = options.device
-    _keep_freed_memory()
     present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
     name = next(filter(present.get, present)) if name == "auto" else name
     if not present[name]:

@@ -17,6 +17,7 @@ SHORT_NAMES = {
 }
 COARSE = (16, 3, 2), (32, 3, 2), (64, 3, 2), (32, 3, 2)  # channels, kernel and stride of each convolution
 FINE = (32, 6, 4), (32, 3, 1), (64, 3, 2), (64, 3, 1)
+LIGHT = (32, 4, 4), (32, 3, 2), (64, 3, 1)  # for pairs of frames, of which a window holds several
 MOTION_GAIN = 4  # differences between frames are much fainter than frames
 
 
@@ -69,14 +70,15 @@ class MotionConv(nn.Conv2d):
 
 
 class Simple(Backbone):
-    """Four convolutions. The map is an eighth of the frame's size when `fine`, and otherwise a sixteenth."""
+    """A few convolutions. The map is an eighth of the frame's size when `fine`, and otherwise a sixteenth."""
 
     def __init__(self, span: int, grey: bool, fine: bool):
         super().__init__(grey=grey)
         self.net, before = nn.Sequential(), span * (1 if grey else 3)
-        for after, kernel, stride in FINE if fine else COARSE:
-            conv = MotionConv if span == 2 and not len(self.net) else nn.Conv2d
-            self.net.extend([conv(before, after, kernel, stride, 1, bias=False), nn.BatchNorm2d(after), nn.ReLU(True)])
+        for after, kernel, stride in (LIGHT if span == 2 else FINE) if fine else COARSE:
+            kind = MotionConv if span == 2 and not len(self.net) else nn.Conv2d
+            conv = kind(before, after, kernel, stride, (kernel - stride + 1) // 2, bias=False)
+            self.net.extend([conv, nn.BatchNorm2d(after), nn.ReLU(True)])
             before = after
 
     def fold(self) -> None:

@@ -22,7 +22,7 @@ AS_GOOD = 1.15  # a later epoch is preferred while its error is within this fact
 
 def _run_length(views: int, batch_size: int) -> int:
     """Neighbouring steps share frames, but teach less than distant ones."""
-    return 2 if views > 1 and batch_size % 2 == 0 and batch_size >= 8 else 1
+    return next(length for length in (4, 2, 1) if length == 1 or (views > 1 and batch_size % (4 * length) == 0))
 
 
 def fit(trainer: Trainer, train: WindowDataset, held: WindowDataset, best: Path, last: Path) -> None:

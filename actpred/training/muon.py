@@ -11,7 +11,7 @@ from torch import Tensor
 
 MOMENTUM = 0.95
 NEWTON_SCHULZ = 3.4445, -4.775, 2.0315  # the published quintic, which drives singular values to about 1
-ITERATIONS = 5
+ITERATIONS = 4  # the paper takes five
 ADAM_RMS = 0.2  # the usual size of AdamW's step, so that one learning rate serves both
 
 

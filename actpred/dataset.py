@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike
 from actpred.data.episodes import MAIN
 from actpred.data.writer import EpisodeWriter, new_episode
 from actpred.errors import ActpredError
-from actpred.images import Picture, jpeg, to_rgb
+from actpred.images import Picture, to_rgb
 from actpred.utils.arrays import finite
 
 MAX_WAITING = 64  # frames; beyond this `record` waits for the disk instead of dropping any
@@ -88,8 +88,8 @@ class DataRecorder:
         by_policy: bool,
     ) -> None:
         if step == writer.steps:  # after a failed step the later ones would close up the gap
-            encoded = {name: jpeg(to_rgb(pixels, self.bgr and raw)) for name, (pixels, raw) in frames.items()}
-            writer.append(encoded, action, state, timestamp, by_policy)
+            images = {name: to_rgb(pixels, self.bgr and raw) for name, (pixels, raw) in frames.items()}
+            writer.append(images, action, state, timestamp, by_policy)
 
     def flush(self) -> Path | None:
         """End the episode and return its folder. The next `record` starts another."""

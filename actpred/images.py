@@ -19,10 +19,14 @@ MAX_PIXELS = 64_000_000
 NO_CROP = Crop()
 
 
+def save_jpeg(pixels: np.ndarray, target: os.PathLike | IO[bytes]) -> None:
+    """Write RGB pixels. Other threads can run meanwhile only if the target is a real file."""
+    Image.fromarray(pixels).save(target, "JPEG", quality=95, subsampling=0 if max(pixels.shape) <= SMALL else 2)
+
+
 def jpeg(pixels: np.ndarray) -> bytes:
     """RGB pixels as a JPEG file."""
-    buffer = io.BytesIO()
-    Image.fromarray(pixels).save(buffer, "JPEG", quality=95, subsampling=0 if max(pixels.shape) <= SMALL else 2)
+    save_jpeg(pixels, buffer := io.BytesIO())
     return buffer.getvalue()
 
 

@@ -125,9 +125,10 @@ class ActionPredictorInference:
         if executed is not None:
             done = finite(executed, (self.action_dim,), "the executed action")
             history = np.concatenate([history[:-1], done[None]])[: self.history_len]
-        moment, span = self._resize(image), self.metadata.config.span
-        self._recent = [*self._recent[1:], moment] if self._recent else [moment] * span
-        self._views.extend([self._views_of(self._recent)] * (1 if self._views else self.metadata.config.views))
+        if self._scheduler.steps_to_spare() < self.frame_len:  # otherwise no prediction will see this frame
+            moment, span = self._resize(image), self.metadata.config.span
+            self._recent = [*self._recent[1:], moment] if self._recent else [moment] * span
+            self._views.extend([self._views_of(self._recent)] * (1 if self._views else self.metadata.config.views))
         views = list(self._views)  # a background prediction must not see later frames
         action = self._scheduler.next(lambda: self._decide(self._features(views), history, state), patience)
         self._history = np.concatenate([history, action[None]])[1:]
@@ -145,7 +146,7 @@ class ActionPredictorInference:
         self.instruction = instruction if isinstance(instruction, str) else None
 
     def encode(self, images: Sequence[CameraFrames] | np.ndarray | None = None) -> np.ndarray:
-        """The first half of a prediction: the features of a window, by default the one that `step` holds."""
+        """The first half of a prediction: the features of a window, by default the one that `step` last predicted from."""
         if images is None:
             return self._features(list(self._views))
         lone = not isinstance(images, list | tuple | deque | np.ndarray)

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from actpred.data.episodes import camera_folder
+from actpred.images import save_jpeg
 from actpred.utils.files import new_folder, write_whole
 
 
@@ -47,25 +48,27 @@ class EpisodeWriter:
             if text:
                 (folder / f"{name}.txt").write_text(text + "\n", "utf-8")
 
-    def frame(self, camera: str, step: int, data: bytes) -> None:
-        """Store one JPEG or PNG file."""
+    def frame(self, camera: str, step: int, picture: bytes | np.ndarray) -> None:
+        """Store a JPEG or PNG file as it is, or RGB pixels as a JPEG."""
         images = self.folder / camera_folder(camera)
         if not step:
             images.mkdir()
-        suffix = "png" if data.startswith(b"\x89PNG") else "jpg"
-        (images / f"{step:04d}.{suffix}").write_bytes(data)
+        if isinstance(picture, np.ndarray):
+            return save_jpeg(picture, images / f"{step:04d}.jpg")
+        suffix = "png" if picture.startswith(b"\x89PNG") else "jpg"
+        (images / f"{step:04d}.{suffix}").write_bytes(picture)
 
     def append(
         self,
-        frames: Mapping[str, bytes],
+        frames: Mapping[str, np.ndarray],
         action: np.ndarray,
         state: np.ndarray | None = None,
         timestamp: float | None = None,
         by_policy: bool = False,
     ) -> None:
         """Store one whole step."""
-        for camera, data in frames.items():
-            self.frame(camera, self.steps, data)
+        for camera, pixels in frames.items():
+            self.frame(camera, self.steps, pixels)
         clock = None if timestamp is None else np.array(timestamp, np.float64)
         rows = {"timestamps": clock, "states": state, "by_policy": np.array(by_policy, np.uint8), "actions": action}
         for name, row in rows.items():

@@ -1,5 +1,6 @@
 """The one loop: sensors, a controller, the guard, the driver, the recorder."""
 
+import gc
 import time
 from collections import Counter
 from collections.abc import Callable, Mapping
@@ -76,6 +77,7 @@ class Loop:
         self.hz, self.period, self.stale_after, self.paced = hz, 1 / hz, stale_after, paced
         self.live = is_live(cameras)
         self.missed, self.ticks, self._latencies, self._seconds = 0, 0, Counter[float](), 0.0
+        self.load = 0.0  # the share of its period that had passed when the last tick ended
         self._signals, self._stack = Signals(), ExitStack()
         self._monitors: dict[str, CameraMonitor] = {}
         self._rate, self._scene = RateMonitor(max(2.0, 4 * stale_after)), guard.robot.scene
@@ -90,6 +92,8 @@ class Loop:
         self._sensors = deadline(f"the robot's state {stale}")
         self._mind = deadline("the model gave no action for {}; see how fast it runs with the bench command")
         self._disk = deadline("the disk took no frame for {}; record to a faster one")
+        gc.freeze()  # or a search of all the program's objects for garbage would take several ticks
+        self._stack.callback(gc.unfreeze)
         self._stack.enter_context(self.guard)
         return self
 
@@ -115,7 +119,8 @@ class Loop:
                     continue
                 if began is None or due is None:  # the clock starts once the cameras and the model have
                     began = due = max(step.time, time.perf_counter() - self.period / 2)
-                late = max(0, round((time.perf_counter() - due) / self.period) - 1)
+                self.load = (time.perf_counter() - due) / self.period
+                late = max(0, round(self.load) - 1)
                 self.missed, self._seconds = self.missed + late, step.time - began
                 due += (1 + late) * self.period
 

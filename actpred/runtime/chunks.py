@@ -11,6 +11,7 @@ from actpred.config import PolicyConfig
 from actpred.errors import ActpredError
 
 MODES = ("chunk", "steps", "ensemble")
+LONG_STRIDE = 12  # steps; a chunk that is followed for so long is no worse for starting one step late
 
 
 class ChunkScheduler:
@@ -44,6 +45,10 @@ class ChunkScheduler:
         self.chunks: list[tuple[int, np.ndarray]] = []  # (first step, actions), oldest first
         self.pending: Future | None = None
 
+    def steps_to_spare(self) -> int:
+        """How many steps, from this one on, are sure to need no prediction."""
+        return 0 if self.pending else self.asked + min(self.stride, self.length - self.lead) - self.step
+
     def next(self, predict: Callable[[], np.ndarray], patience: float | None = None) -> np.ndarray:
         """This step's action. With `patience`, a prediction that takes more seconds finishes in the background
         while older chunks carry on; the steps that passed meanwhile are skipped in it."""
@@ -66,9 +71,10 @@ class ChunkScheduler:
             began = time.perf_counter()
             return predict(), time.perf_counter() - began
 
-        if not self.pending and self.step - self.asked >= min(self.stride, self.length - self.lead):
+        if not self.pending and self.steps_to_spare() <= 0:
             self.pending, self.asked = self._thread.submit(timed), self.step
-        if self.pending and wait([self.pending], patience if self.chunks else None).done:
+        unhurried = self.stride >= LONG_STRIDE and self.asked == self.step
+        if self.pending and wait([self.pending], (0 if unhurried else patience) if self.chunks else None).done:
             (chunk, seconds), self.pending = self.pending.result(), None
             self.chunks.append((self.asked, chunk))
             # Ask this many steps before the chunk runs out. A step lasts at least two waits.

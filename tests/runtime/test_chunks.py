@@ -40,3 +40,11 @@ def test_a_slow_prediction_finishes_while_the_old_chunk_runs():
     actions = [scheduler.next(lambda: np.arange(6), 0.001)] + [scheduler.next(slow, 0.001) for _ in range(3)]
     release.set()
     assert [*actions, scheduler.next(slow, 10)] == [0, 1, 2, 3, 103]  # asked for at step 1, joined at step 4
+
+
+def test_a_long_stride_never_waits_for_its_next_chunk():
+    scheduler, release = ChunkScheduler(24, 12), threading.Event()
+    actions = [scheduler.next(lambda: np.arange(24), 10) for _ in range(12)]
+    actions.append(scheduler.next(lambda: 100 * release.wait(10) + np.arange(24), 60))
+    release.set()
+    assert [*actions, scheduler.next(None, 10)] == [*range(13), 101]

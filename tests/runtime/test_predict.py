@@ -44,6 +44,16 @@ def test_arrays_images_paths_and_the_command_agree(model, paths, cli):
     assert np.array_equal(predictor.predict(FRAMES), predictor.predict(FRAMES, np.zeros((5, 3))))
 
 
+@pytest.mark.parametrize("stride", [2, 3, 4, 8])
+def test_each_chunk_comes_from_the_frames_just_before_it(stride, onnx_file):
+    stream, plain_predictor = ActionPredictorInference(onnx_file, stride=stride), ActionPredictorInference(onnx_file)
+    frames = [dot(*place) for place in np.random.default_rng(0).random((3 * stride, 2))]
+    actions = [np.zeros(3)] * 5 + [stream.step(frame) for frame in frames]
+    for now in stride, 2 * stride:
+        chunk = plain_predictor.predict_chunk(frames[now - 2 : now + 1], actions[now : now + 5])
+        assert np.array_equal(actions[5 + now : 5 + now + stride], chunk[:stride])
+
+
 def test_step_keeps_the_windows_that_predict_is_given(model):
     stream, plain_predictor = ActionPredictorInference(model, bgr=True), ActionPredictorInference(model)
     buffer, random = dot(0, 0), np.random.default_rng(0)

@@ -46,7 +46,7 @@ class ImportedEpisode:
 
     identity: bytes
     actions: np.ndarray
-    frames: dict[str, Iterable[bytes]]  # JPEG or PNG files by camera, read only when they are written
+    frames: dict[str, Iterable[bytes | np.ndarray]]  # files or pixels by camera, read only when they are written
     columns: list[str] | None
     kinds: list[str] | None = None
     timestamps: np.ndarray | None = None

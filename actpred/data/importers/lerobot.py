@@ -162,7 +162,7 @@ class DataSet:
 
     def _frames(
         self, episode: dict, key: str, rows: Any, times: np.ndarray, steps: slice
-    ) -> tuple[bytes, Iterable[bytes]]:
+    ) -> tuple[bytes, Iterable[bytes | np.ndarray]]:
         """Something that identifies one camera's frames, and the frames."""
         if self.features[key]["dtype"] == "image":
             files = [self._image(cell) for cell in rows[key][steps].to_pylist()]

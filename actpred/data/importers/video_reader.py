@@ -9,7 +9,6 @@ import numpy as np
 from actpred.data.importers.base import Damaged
 from actpred.data.video import decode_video, frame_times
 from actpred.errors import ActpredError
-from actpred.images import jpeg
 
 FORMAT = "mp4"  # a playlist under this name could lead anywhere
 
@@ -37,8 +36,8 @@ class VideoReader:
         """The number of the frame nearest to each time."""
         return np.searchsorted((self.times[1:] + self.times[:-1]) / 2, times)
 
-    def frames(self, numbers: Iterable[int]) -> Iterator[bytes]:
-        """These frames, as JPEG. One that the decoder passes over is an error, so it cannot shift the rest."""
+    def frames(self, numbers: Iterable[int]) -> Iterator[np.ndarray]:
+        """These frames, as RGB pixels. One that the decoder passes over is an error, so it cannot shift the rest."""
         for number in numbers:
             wanted = self._stamps[number]
             if wanted < self._now - 1e-6:
@@ -51,4 +50,4 @@ class VideoReader:
                 self._now = np.inf
             if self._now > wanted + 1e-6:
                 raise Damaged("whose video is damaged", self.path)
-            yield jpeg(self._reformatter.reformat(self._frame, format="rgb24").to_ndarray())
+            yield self._reformatter.reformat(self._frame, format="rgb24").to_ndarray()

@@ -3,7 +3,9 @@
 import asyncio
 import io
 import json
+import os
 import secrets
+import sys
 import threading
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -29,17 +31,23 @@ HEADERS = {
     "Cache-Control": "no-cache",
 }
 STATUS_EVERY = 0.04  # seconds; the page answers each status with its controls
-MAX_MESSAGE, MAX_SOCKETS, VIDEO_WIDTH = 8192, 32, 640
+MAX_MESSAGE, MAX_SOCKETS = 8192, 32
+BUSY, EASE = 0.8, 3  # a tick that uses this share of its period halves the video's rate for this many seconds
+FRESH = 0.015  # seconds, after which a viewer waits for the next picture
+NARROW, WIDE = 320, 640  # pixels of video, for a viewer that asks for "small" pictures and for any other
 
 
-def _encode(step: Step) -> list[bytes]:
-    """For each camera, a byte with its number, and a JPEG."""
+def _encode(step: Step, width: int) -> list[bytes]:
+    """For each camera, a byte with its number, and a JPEG that is shrunk towards `width`."""
     files = []
     for number, frame in enumerate(step.frames.values()):
-        image, file = Image.fromarray(to_rgb(frame)), io.BytesIO()
+        image = Image.fromarray(to_rgb(frame))
         quality = {"quality": 70} if image.width > SMALL else {"quality": 95, "subsampling": 0}  # it is shown enlarged
-        image.reduce(max(1, image.width // VIDEO_WIDTH)).save(file, "JPEG", **quality)
-        files.append(bytes([number]) + file.getvalue())
+        # Pillow lets the loop's thread run meanwhile only if it writes to a real file.
+        with open(os.memfd_create("frame"), "w+b") if sys.platform == "linux" else io.BytesIO() as file:
+            image.reduce(max(1, image.width // width)).save(file, "JPEG", **quality)
+            file.seek(0)
+            files.append(bytes([number]) + file.read())
     return files
 
 
@@ -56,7 +64,8 @@ class Server:
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
         self._encoder, self._inspector = ThreadPoolExecutor(1), asyncio.Lock()
         self._step: Step | None = None
-        self._encoded: asyncio.Future | None = None  # of that step, once a viewer wants it
+        self._published, self._eased_until, self._skipped = 0.0, 0.0, False
+        self._encoded: dict[int, asyncio.Future] = {}  # that step in each width, once a viewer wants it
 
     def __enter__(self) -> Self:
         app, library = web.Application(middlewares=[self._admit], client_max_size=MAX_MESSAGE), "/{key}/episodes"
@@ -172,20 +181,30 @@ class Server:
         return await self._serve(request, talk)
 
     def _publish(self, step: Step) -> None:
-        self._step, self._encoded, stepped, self._stepped = step, None, self._stepped, asyncio.Event()
+        if self.station.loop.load > BUSY:
+            self._eased_until = step.time + EASE
+        self._skipped = step.time < self._eased_until and not self._skipped
+        if self._skipped:
+            return
+        self._step, self._encoded, stepped, self._stepped = step, {}, self._stepped, asyncio.Event()
+        self._published = self._loop.time()
         stepped.set()
 
     async def _video(self, request: web.Request) -> web.WebSocketResponse:
         async def talk(socket: web.WebSocketResponse) -> None:
             shown = None
-            async for _ in socket:  # a viewer asks for each picture, so a slow one gets fewer and never old ones
+            async for ask in socket:  # a viewer asks for each picture, so a slow one gets fewer and never old ones
+                if self._loop.time() - self._published > FRESH:
+                    shown = self._step
                 while (step := self._step) is shown or step is None:
                     with suppress(TimeoutError):
                         await asyncio.wait_for(self._stepped.wait(), 0.5)
                     if socket.closed:
                         return
-                shown, self._encoded = step, self._encoded or self._loop.run_in_executor(self._encoder, _encode, step)
-                for file in await asyncio.shield(self._encoded):
+                shown, width = step, NARROW if ask.data == "small" else WIDE
+                if width not in self._encoded:
+                    self._encoded[width] = self._loop.run_in_executor(self._encoder, _encode, step, width)
+                for file in await asyncio.shield(self._encoded[width]):
                     await socket.send_bytes(file)
 
         return await self._serve(request, talk)

@@ -2,17 +2,22 @@
 
 import { $, connect, element } from "./page.js";
 
+const SMALL = 360; // pixels on the screen, up to which a half-size picture looks the same
+const WATCHERS_WAIT = 40; // ms, which leaves the robot's processor and the Wi-Fi to the page that drives
+
 let canvases = [];
 let drawn = performance.now();
 let send;
 
 export const pictureAge = () => performance.now() - drawn;
 
+const shownWidth = (canvas) => Math.min(canvas.clientWidth, (canvas.clientHeight * canvas.width) / canvas.height);
+
 function askNext() {
   if (document.hidden || document.body.dataset.view !== "drive") {
     drawn = performance.now();
     setTimeout(askNext, 200);
-  } else send("next");
+  } else send(shownWidth(canvases[0]) * devicePixelRatio <= SMALL ? "small" : "large");
 }
 
 async function draw(data) {
@@ -24,7 +29,9 @@ async function draw(data) {
   }
   canvas.getContext("bitmaprenderer", { alpha: false }).transferFromImageBitmap(picture);
   drawn = performance.now();
-  if (number === canvases.length - 1) askNext();
+  if (number < canvases.length - 1) return;
+  if (document.body.classList.contains("watching")) setTimeout(askNext, WATCHERS_WAIT);
+  else askNext();
 }
 
 export function showCameras(names) {

@@ -146,7 +146,7 @@ class ActionPredictorInference:
         self.instruction = instruction if isinstance(instruction, str) else None
 
     def encode(self, images: Sequence[CameraFrames] | np.ndarray | None = None) -> np.ndarray:
-        """The first half of a prediction: the features of a window, by default the one that `step` last predicted from."""
+        """The first half of a prediction: the features of a window, by default those of `step`'s last prediction."""
         if images is None:
             return self._features(list(self._views))
         lone = not isinstance(images, list | tuple | deque | np.ndarray)

@@ -59,8 +59,10 @@ class FlowHead(nn.Module):
         return self.condition(tokens if tokens.shape[-2] == 1 else tokens.mean(-2, keepdim=True))
 
     def forward(self, tokens: Tensor) -> Tensor:
-        """(..., 1, chunk * D), by Euler steps from time 0 to 1."""
+        """(..., chunk * D), by Euler steps from time 0 to 1."""
         condition = self._condition(tokens)
+        if condition.dim() == 3:  # ONNX Runtime fuses the layers of a plain matrix; the NPU's form keeps its rank
+            condition = condition[:, 0]
         mix = self._denoise(condition, None, 0) * (1 / FLOW_STEPS)
         for step in range(1, FLOW_STEPS - 1):
             share = 1 / (FLOW_STEPS - step)

@@ -1,6 +1,6 @@
 """Train on a task and measure how the policy behaves: a line per seed, then the mean and spread.
 
-TASK is pusht, pusht-joints, racing, walker, catch, pendulum, lander, colours, or a folder of a car's episodes.
+TASK is a key of TASKS, such as pusht or racing, or a folder of a car's episodes.
 A folder has no simulator, so its figure is the free-running error of its first column,
 the steering, on held-out steps. Any other flag goes to train, as in: racing --policy act --preset tiny
 """
@@ -9,6 +9,7 @@ import argparse
 import json
 import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import control_tasks  # noqa: F401  (it registers its environments)
@@ -19,7 +20,7 @@ import racing  # noqa: F401  (it registers its environment)
 from actpred.cli.main import parse
 from actpred.data.split import held_out
 from actpred.evaluation.offline import episodes_for
-from actpred.evaluation.rollout import FIRST_SEED
+from actpred.evaluation.rollout import FIRST_SEED, pilot
 from actpred.export import in_memory
 from actpred.images import decode
 from actpred.predict import ActionPredictorInference
@@ -36,6 +37,9 @@ TASKS = {  # environment, episodes recorded, episodes scored
     "catch": ("catch", 50, 50),
     "pendulum": ("Swing-v0", 40, 20),
     "lander": ("Lander-v0", 24, 20),
+    "mountain-car": ("Valley-v0", 100, 20),
+    "acrobot": ("Elbow-v0", 60, 20),
+    "cart-pole": ("Pole-v0", 32, 20),
     "colours": ("colours", 200, 50),
 }
 NEW_WORDINGS = ["move towards the {} orb", "the {} marker is your destination", "get close to whatever looks {}"]
@@ -54,19 +58,19 @@ def seen_through(camera, frame):
     return CAMERAS[camera](frame).clip(0, 255).astype(np.uint8)
 
 
-def pilot(predictor, camera="clean", delay=0):
-    """With a delay, each action reaches the robot one step late."""
-    waiting = []
+def hindered(predictor, condition):
+    """The predictor behind one of the CAMERAS, or with each action reaching the robot one step late."""
+    act, waiting = pilot(predictor), []
 
-    def act(rollout):
+    def late(rollout):
         if not rollout.steps:
-            predictor.reset(rollout.instruction if predictor.metadata.text else None)
-            waiting[:] = [np.zeros(predictor.action_dim)] * delay
-        state = rollout.observation if predictor.state_dim else None
-        waiting.append(predictor.step(seen_through(camera, rollout.frame), state))
+            waiting[:] = [np.zeros(predictor.action_dim)]
+        waiting.append(act(replace(rollout, actions=waiting[-1:])))  # it does not know of the delay
         return waiting.pop(0)
 
-    return act
+    if condition == "delay":
+        return late
+    return lambda rollout: act(replace(rollout, frame=seen_through(condition, rollout.frame)))
 
 
 def simulated_figures(model, task, options):
@@ -81,12 +85,7 @@ def simulated_figures(model, task, options):
     if task.startswith("pusht"):
         return figures | {"success": np.mean([rollout.success for rollout in rollouts])}
     for condition in options.conditions:
-        if condition == "teacher":
-            figures[condition] = score(teacher_of(env))
-        else:
-            figures[condition] = score(
-                pilot(predictor, delay=1) if condition == "delay" else pilot(predictor, condition)
-            )
+        figures[condition] = score(teacher_of(env) if condition == "teacher" else hindered(predictor, condition))
     if task == "colours":
         names = list(COLOURS)
         figures["new wordings"] = score(pilot(predictor), lambda n: NEW_WORDINGS[n % 3].format(names[n % 4]))

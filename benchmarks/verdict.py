@@ -1,4 +1,4 @@
-"""Is the verdict true? Trains good and bad policies on six tasks, and sets each verdict beside its closed-loop result.
+"""Is the verdict true? Trains good and bad policies on nine tasks, and sets each verdict beside its closed-loop result.
 
 Whatever is in --work already is reused, so after a change to the verdict only the judging is done again.
 """
@@ -9,18 +9,19 @@ import shutil
 from pathlib import Path
 
 import numpy as np
-from behaviour import TASKS, pilot, recordings
+from behaviour import TASKS, recordings
 
 from actpred.evaluation.offline import evaluate
 from actpred.evaluation.options import EvalOptions
-from actpred.evaluation.rollout import FIRST_SEED
+from actpred.evaluation.rollout import FIRST_SEED, pilot
 from actpred.export import in_memory
 from actpred.predict import ActionPredictorInference
 from actpred.sim.environments import make, play, teacher_of
 from actpred.train import train
 from actpred.training.loss import Recipe
 
-DESIGN, KEPT_OUT = ["catch", "racing", "pusht"], ["walker", "pendulum", "lander"]
+DESIGN = ["catch", "racing", "pusht", "walker", "pendulum", "lander"]
+KEPT_OUT = ["mountain-car", "acrobot", "cart-pole"]
 TRIALS = {"racing": 3, "pusht": 20, "lander": 8}  # and 12 of the others
 PEOPLE = 0.94  # the score of PushT's demonstrations
 SAMPLES, LATE = 30_000, 6  # that a spoiled policy trains on; steps by which shifted actions trail their frames

@@ -7,9 +7,12 @@ import numpy as np
 from actpred.evaluation.evidence import Evidence
 
 # A column's score is its error over the best blind guess's: 0 is perfect, and 1 is no use.
-CLEAR, USELESS = 0.33, 0.8
-MIN_TRAINED, MIN_JUDGED = 1000, 100  # steps
-AMPLE_SAMPLES = 80_000  # steps times epochs, below which a middling score may just be a model half trained
+CLEAR, USELESS = 0.3, 0.8
+# The score of a model that may pass. A middling one means that people are hard to foresee, or that the model has
+# not learned enough, and only plenty of data and of training rules out the second.
+PASSES_ON_LITTLE_DATA, PASSES_HALF_TRAINED, PASSES = 0.2, CLEAR, 0.6
+MIN_TRAINED, MIN_JUDGED, FEWEST_JUDGED = 1000, 100, 50  # steps
+AMPLE_SAMPLES = 80_000  # steps times epochs; an arm needs five times as many
 FORESEES = 0.5  # of the error of repeating; a gait is far below it, smooth driving is not
 MIN_CAMERA_RISE = 0.1
 MAX_CLIPPED = 0.05  # of the steps
@@ -36,9 +39,9 @@ def scores(evidence: Evidence, view: str = "free_running") -> np.ndarray:
     guess = {way: values + 1e-9 for way, values in evidence.errors.items()}  # a blind guess has chosen no way
     result = error[view] / np.minimum(guess["mean"], guess["blind"])
     # A gait that has started on the other foot is far from the recording and no worse for that.
-    rhythmic = (error["one_step"] < FORESEES * error["repeat"]) & (evidence.liveliness > 0.7)
+    foresight = error["one_step"] / (FORESEES * error["repeat"])
     if view == "free_running":
-        result = np.where(rhythmic, np.minimum(result, error["one_step"] / error["repeat"]), result)
+        result = np.where((foresight < 1) & (evidence.liveliness > 0.7), np.minimum(result, foresight), result)
     if "blind_from_rest" in error:  # recorded frames show the arm where it was, so a long free run is unfair to it
         from_rest = error["history_hidden" if view == "free_running" else f"{view}_from_rest"]
         result = np.minimum(result, from_rest / np.minimum(guess["rest"], guess["blind_from_rest"]))
@@ -101,13 +104,16 @@ def judge(evidence: Evidence, commands: Commands) -> list[Finding]:
         advice = f"The held-out steps take {named(clipped)} further than any training step did, so the model cannot."
         findings.append(Finding("held back by its limits", f"{advice} Record more of those moves."))
 
-    if evidence.trained < MIN_TRAINED or evidence.judged < MIN_JUDGED:
+    score = np.where(learned, scores(evidence), 0)
+    overall = max(score.sum() / max(1, learned.sum()), score.max() / 2)  # good columns must not hide a poor one
+    little = evidence.trained < MIN_TRAINED or evidence.judged < MIN_JUDGED
+    if evidence.judged < FEWEST_JUDGED or (little and (findings or overall > PASSES_ON_LITTLE_DATA)):
         amount = f"{evidence.trained:,} steps to learn from and {evidence.judged:,} to judge by are too little data."
         findings.append(Finding(CANNOT_TELL, f"{amount} {_more_data(evidence)}"))
     elif not findings and evidence.lag:
         findings.append(Finding(CANNOT_TELL, f"It would learn the recordings' delay as well. {remedy}"))
-    elif not findings and (fair := verdicts == "fair").any() and _half_trained(evidence):
-        findings.append(Finding(CANNOT_TELL, f"It follows {named(fair)} only in part. {remedy}"))
+    elif not findings and overall > (PASSES_HALF_TRAINED if _half_trained(evidence) else PASSES):
+        findings.append(Finding(CANNOT_TELL, f"It follows {named(score > CLEAR)} only in part. {remedy}"))
     return findings
 
 

@@ -115,9 +115,22 @@ def test_another_demonstrated_way_is_not_punished_but_their_average_is():
 
 def test_too_little_data_and_narrow_limits_are_no_pass():
     record(steering)
-    findings = verdict(lambda x, *_: [2 * x - 1], lambda metadata: metadata.training.update(steps=400))[0]
+    findings = verdict(lambda x, *_: [0.75 * (2 * x - 1)], lambda metadata: metadata.training.update(steps=400))[0]
     assert [*findings] == ["cannot tell"] and "2,600 more steps" in findings["cannot tell"]
     assert "held back by its limits" in verdict(lambda x, *_: [2 * x - 1], lambda m: m.actions.high.fill(0.2))[0]
+
+
+@pytest.mark.parametrize(
+    ("steps", "epochs", "passing"), [(400, 50, [0.9]), (5000, 2, [0.9, 0.75]), (5000, 50, [0.9, 0.75, 0.55])]
+)
+def test_the_less_a_model_has_learned_from_the_closer_it_must_follow(steps, epochs, passing):
+    record(steering)
+
+    def passes(gain):  # steering too gently by a share gives about that score
+        learned = {"steps": steps, "best_epoch": epochs}
+        return not verdict(lambda x, *_: [gain * (2 * x - 1)], lambda metadata: metadata.training.update(learned))[0]
+
+    assert [gain for gain in (0.9, 0.75, 0.55, 0.3) if passes(gain)] == passing
 
 
 @pytest.mark.parametrize("lag", [0, 6, -5])

@@ -11,9 +11,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from behaviour import TASKS as ENVIRONMENTS
 
 from actpred.dataset import DataRecorder
 from actpred.evaluation.rollout import FIRST_SEED, pilot
+from actpred.export import in_memory
 from actpred.predict import ActionPredictorInference
 from actpred.sim.environments import Rollout, make, play, teacher_of
 from actpred.train import train
@@ -24,9 +26,10 @@ class Task(NamedTuple):
     further: int  # steps that the teacher then adds
     tolerance: float  # the teacher takes over when a column of the policy's action is further than this from its own
     takeover: int  # and then drives for this many steps
+    scenes: int  # on which each policy is scored
 
 
-TASKS = {"catch": Task(600, 600, 0.7, 4), "walker": Task(300, 300, 10, 8)}
+TASKS = {"racing": Task(150, 150, 0.25, 8, 4), "catch": Task(150, 150, 0.7, 4, 20), "walker": Task(80, 80, 10, 8, 30)}
 
 
 def record(
@@ -53,14 +56,14 @@ def record(
         recorder.flush()
 
 
-def compare(name: str, seed: int, epochs: int, scenes: int, root: Path) -> list[float]:
+def compare(name: str, seed: int, epochs: int, root: Path) -> list[float]:
     """The mean reward of the weak policy, with more demonstrations, with corrections, and of the teacher."""
-    env, task, seeds = make(name), TASKS[name], count(1000 * seed)
+    env, task, seeds = make(ENVIRONMENTS[name][0]), TASKS[name], count(1000 * seed)
 
     def learn(data: str) -> Callable:
         with redirect_stdout(StringIO()), redirect_stderr(StringIO()):
             model = train(data_dir=root / data, checkpoint_dir=root / f"{data}-model", epochs=epochs, seed=seed)
-        return pilot(ActionPredictorInference(model))
+        return pilot(ActionPredictorInference(in_memory(model)))
 
     record(env, task, root / "first", task.first, seeds)
     policies = [weak := learn("first")]
@@ -69,7 +72,8 @@ def compare(name: str, seed: int, epochs: int, scenes: int, root: Path) -> list[
         record(env, task, root / data, task.further, seeds, policy)
         policies.append(learn(data))
     return [
-        np.mean([play(env, act, FIRST_SEED + n).reward for n in range(scenes)]) for act in [*policies, teacher_of(env)]
+        np.mean([play(env, act, FIRST_SEED + n).reward for n in range(task.scenes)])
+        for act in [*policies, teacher_of(env)]
     ]
 
 
@@ -77,14 +81,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tasks", nargs="+", choices=TASKS, default=list(TASKS))
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
-    parser.add_argument("--epochs", type=int, default=15)
-    parser.add_argument("--scenes", type=int, default=20)
+    parser.add_argument("--epochs", type=int, default=100)
     options = parser.parse_args()
     print("task seed weak demonstrations corrections teacher")
     for name in options.tasks:
         for seed in options.seeds:
             with tempfile.TemporaryDirectory() as root:
-                scores = compare(name, seed, options.epochs, options.scenes, Path(root))
+                scores = compare(name, seed, options.epochs, Path(root))
             print(name, seed, *(f"{score:.2f}" for score in scores), flush=True)
 
 

@@ -75,8 +75,8 @@ class FlowHead(nn.Module):
         # One draw at each of the times at which a prediction stops.
         time = (torch.arange(DRAWS, device=target.device)[:, None] % FLOW_STEPS) / FLOW_STEPS
         guess = self._denoise(self._condition(tokens), torch.lerp(torch.randn_like(clean), clean, time), time)
-        # Steps that are not valid hold the last action, and are learned too: each guess is the next step's input.
-        distances = (((guess - clean) ** 2).mean(2) + 1e-3).sqrt()
+        errors = ((guess - clean) ** 2).unflatten(2, target.shape[1:]).mean(3) * valid[:, None]
+        distances = (errors.sum(2) / valid.sum(1, keepdim=True).clamp(min=1) + 1e-3).sqrt()
         return masked_mean((distances / (1 - time[:, 0]).clamp(min=0.3)).mean(1), valid[:, 0])
 
 

@@ -23,8 +23,8 @@ class Batch:
     history: Tensor  # (runs, length, H, D), zeros before the episode began, as on the robot
     state: Tensor | None  # (runs, length, S)
     instruction: Tensor  # (runs, length), rows of `Steps.instructions`
-    target: Tensor  # (runs, length, chunk, D), holding the last valid action
-    valid: Tensor  # (runs, length, chunk), false past the episode's end and where a policy drove
+    target: Tensor  # (runs, length, chunk, D), holding the last action past the episode's end
+    valid: Tensor  # (runs, length, chunk), true where the target is to be learned, and so not from where a policy drove
 
 
 class FrameStore:
@@ -88,8 +88,9 @@ class WindowDataset:
         steps = starts[:, None] + np.arange(length)
         now, future = np.minimum(steps, last), steps[..., None] + np.arange(config.chunk)
         targets = np.minimum(future, last[..., None])
-        valid = np.logical_and.accumulate((future == targets) & self.demonstrated[targets], 2)
-        targets = np.maximum.accumulate(np.where(valid, targets, now[..., None]), 2)
+        # A flow head feeds on its whole guess, so it learns to hold the last action past an episode's end.
+        exists = (steps == now)[..., None] if config.objective == "flow" else future == targets
+        valid = np.logical_and.accumulate(exists & self.demonstrated[targets], 2)
         frames = None
         if self.pixels is not None:
             seen = frame_rows(steps[:, -1] - delays, length + config.frame_len - 1, first[:, 0])

@@ -29,8 +29,8 @@ class Hardware:
         """16 bits wherever the chip computes in them natively."""
         if self.device.type == "cuda":
             return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
-        native = self.device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
-        return torch.bfloat16 if native else torch.float32
+        allowed = self.device.type == "cpu" and torch.backends.cpu.get_cpu_capability() == "AVX512"
+        return torch.bfloat16 if allowed and torch.cpu._is_avx512_bf16_supported() else torch.float32
 
     def autocast(self) -> torch.autocast:
         """A context in which the network computes in `precision`."""

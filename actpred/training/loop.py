@@ -18,6 +18,7 @@ from actpred.utils.console import say
 
 # People's actions are partly unpredictable, so the held-out error levels off long before control stops improving.
 AS_GOOD = 1.15  # a later epoch is preferred while its error is within this factor of the lowest
+MIN_HELD_OUT = 100  # steps; the error on fewer is mostly chance, so the last epoch is kept
 
 
 def _run_length(views: int, batch_size: int) -> int:
@@ -35,7 +36,7 @@ def fit(trainer: Trainer, train: WindowDataset, held: WindowDataset, best: Path,
     runs = -(-options.batch_size // length // hardware.world) * hardware.world
     per_epoch = -(-len(train.shuffled(length, np.random.default_rng(0))) // runs)
     delay = trainer.recipe.delay * (metadata.config.n_action_steps == 1)  # an executed chunk's frames are old anyway
-    log = metadata.training
+    log, too_few = metadata.training, held.demonstrated.sum() < MIN_HELD_OUT
     curves = log.setdefault("curves", [])
     bar = tqdm(
         total=options.epochs * per_epoch,
@@ -66,7 +67,7 @@ def fit(trainer: Trainer, train: WindowDataset, held: WindowDataset, best: Path,
                 writer.save_best()
                 raise ActpredError(f"training diverged in epoch {epoch + 1}; try a lower --lr")
             curves.append(record | {"seconds": time.perf_counter() - began})
-            if record["validation"] <= AS_GOOD * min(earlier["validation"] for earlier in curves):
+            if too_few or record["validation"] <= AS_GOOD * min(earlier["validation"] for earlier in curves):
                 writer.remember()
                 log["best_epoch"] = epoch + 1
             writer.save(force=finished(log))

@@ -21,6 +21,7 @@ from actpred.sim.walker import gait
 from actpred.train import train
 from actpred.training.checkpoint_writer import exclusive
 from actpred.training.trainer import Trainer
+from actpred.training.validation import Validator
 
 
 @pytest.fixture
@@ -91,9 +92,13 @@ def test_a_full_disk_leaves_the_checkpoints_intact(quick, monkeypatch):
     assert {path: path.read_bytes() for path in Path("a").iterdir()} == before
 
 
-def test_training_stops_early(quick):
-    log = checkpoint.read(quick("a", epochs=60, patience=2, lr=0.05))[0].training
-    assert len(log["curves"]) == log["best_epoch"] + 2 < 60
+@pytest.mark.parametrize(("val_split", "epochs_run", "kept"), [(0.15, 4, 2), (0.05, 5, 5)])
+def test_training_stops_early_unless_too_little_is_held_out(val_split, epochs_run, kept, data, monkeypatch):
+    errors = iter([1, 1.1, 9, 9, 9])
+    monkeypatch.setattr(Validator, "error", lambda _: next(errors))
+    monkeypatch.setattr(Trainer, "epoch", lambda *_: 0.0)
+    log = checkpoint.read(train(data_dir=data, epochs=5, patience=2, val_split=val_split, **SMALL))[0].training
+    assert (len(log["curves"]), log["best_epoch"]) == (epochs_run, kept)
 
 
 def test_two_processes_train_one_model(data):

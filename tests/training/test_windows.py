@@ -9,6 +9,7 @@ from actpred.config import ActConfig
 from actpred.data.episodes import Episode
 from actpred.data.split import held_out, split, trained_on
 from actpred.metadata import ModelMetadata, Stats
+from actpred.policies.heads import FlowHead
 from actpred.training.batches import WindowDataset
 
 lengths = st.lists(st.integers(1, 30), min_size=1, max_size=5)
@@ -80,6 +81,18 @@ def test_corrections_weigh_more_and_the_policys_steps_are_only_context():
     batch = dataset.batch(dataset.shuffled(1, np.random.default_rng(0)), 1)
     counts = np.bincount(batch.target[:, 0, 0, 0].int())
     assert (counts[200], counts[401:481].max(), counts[490]) == (1, 0, 4) and 480 in batch.history
+
+
+def test_a_short_correction_does_not_teach_the_robot_to_stop_where_it_ends():
+    [episode], metadata = counting([12]), metadata_for(objective="flow", action_chunk_size=4)
+    episode.by_policy = np.isin(np.arange(12), [5, 6])
+    batch = WindowDataset([episode], metadata, None, torch.device("cpu")).batch(np.array([3, 10]), 1)
+    assert batch.valid[:, 0].tolist() == [[True, True, False, False], [True] * 4]
+    assert batch.target[1, 0, :, 0].tolist() == [11, 12, 12, 12]
+
+    head = FlowHead(8, 4, 8)
+    head.loss(torch.ones(1, 1, 8), batch.target[0], batch.valid[0]).backward()
+    assert (head.out.bias.grad != 0).tolist() == [True, True, False, False]
 
 
 @given(st.integers(0, 99))

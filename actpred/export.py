@@ -25,7 +25,7 @@ def export(**given: Any) -> str:
         from actpred.exporting.hailo_bundle import export_bundle
 
         return export_bundle(policy, options)
-    output = options.output or options.model.with_suffix(".int8.onnx" if options.int8 else ".onnx")
+    output = options.onnx_file
     if output.suffix.lower() != ".onnx" or output.is_dir():
         raise ActpredError(f"--output must be a file name that ends in .onnx, not {output}")
     parts = trace_parts(policy)

@@ -19,7 +19,7 @@ from actpred.images import decode, shrunk
 from actpred.metadata import Stats
 from actpred.runtime.backend import MANIFEST
 from actpred.utils.arrays import plain
-from actpred.utils.console import counted, table
+from actpred.utils.console import command_line, counted, table
 
 SAMPLES, LISTED = 12, 30  # frames on the page; faults in the terminal
 BLOCKING = {"unreadable episode", "wrong width", "corrupt frames"}
@@ -117,4 +117,6 @@ def _episodes(root: Path, report: Path) -> tuple[dict[str, Any], str]:
     facts |= {"policy_steps": by_policy, "kinds": episodes[0].column_kinds}
     more = [f"and {len(lines) - LISTED} more, on the page"] if lines[LISTED:] else []
     text = [summary, "", table(*ranges(names, stats)), "", verdict, *lines[:LISTED], *more, f"Report: {report}"]
+    if not verdict.startswith("Not"):
+        text.append(f"Next: {command_line('train', '--data-dir', root)}")
     return facts, "\n".join(text)

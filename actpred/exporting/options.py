@@ -23,3 +23,8 @@ class ExportOptions(Options):
             raise ActpredError("--int8 is for the CPU and --target for the NPU; choose one")
         if bool(self.int8 or self.target) != bool(self.data_dir):
             raise ActpredError("--int8 and --target need --data-dir to calibrate on, and only they take it")
+
+    @property
+    def onnx_file(self) -> Path:
+        """Where an export that is no bundle goes."""
+        return self.output or self.model.with_suffix(".int8.onnx" if self.int8 else ".onnx")

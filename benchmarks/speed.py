@@ -1,6 +1,10 @@
-"""The default model's speed beside the plain recipe, as medians of interleaved rounds. Takes about three minutes."""
+"""The default model's speed beside the plain recipe, as medians of interleaved rounds. Takes about three minutes.
+
+With --avx2 it only trains, as on a CPU that has no bfloat16 and no AVX-512, as far as torch is concerned.
+"""
 
 import contextlib
+import os
 import subprocess
 import sys
 import tempfile
@@ -22,6 +26,7 @@ from actpred.predict import ActionPredictorInference
 from actpred.train import train
 
 RUN = ["bash", str(Path(__file__).resolve().parent.parent / "_run.sh")]
+AVX2 = {"ATEN_CPU_CAPABILITY": "avx2", "ONEDNN_MAX_CPU_ISA": "AVX2", "MKL_ENABLE_INSTRUCTIONS": "AVX2"}
 HISTORY = np.zeros((5, 18), np.float32)
 # The peak must be read by a small parent: a child's figure starts at its parent's.
 PEAK = "import resource as r, subprocess as s, sys; s.run(sys.argv[1:]); print(r.getrusage(r.RUSAGE_CHILDREN)[2])"
@@ -101,11 +106,15 @@ def recording(folder: Path) -> None:
 
 
 if __name__ == "__main__":
+    if sys.argv[1:] == ["--avx2"]:
+        os.execve(sys.executable, [sys.executable, __file__, "--training-only"], os.environ | AVX2)
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         print("| Work | Plain | actpred | Ratio |\n|---|---|---|---|")
         training(folder, 160, 120)
         training(folder, 640, 480)
+        if sys.argv[1:] == ["--training-only"]:
+            sys.exit()
         export(model=folder / "best_inference.pt")
         prediction(folder)
         processes(folder)

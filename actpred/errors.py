@@ -2,7 +2,7 @@
 
 import sys
 
-EXTRAS = {"av", "pyarrow", "tokenizers", "transformers"}
+EXTRAS = {"pyarrow", "tokenizers", "transformers"}
 
 
 class ActpredError(ValueError):

@@ -93,8 +93,10 @@ def prepare(
     rows = _taps(pixels.shape[0], size.height, crop[:2], max_taps, 1)
     columns = _taps(pixels.shape[1], size.width, crop[2:], max_taps, 3)
     count = len(rows) * len(columns)
-    lines = np.add.reduce(pixels[rows], 0, np.min_scalar_type(256 * len(rows))).reshape(size.height, -1)
-    samples = lines.take(columns, 1, mode="wrap")  # the quickest mode
+    lines = pixels[rows[0]].astype(np.min_scalar_type(256 * len(rows)))
+    for tap in rows[1:]:  # one at a time, because a copy of a large picture would not fit in the cache
+        lines += pixels[tap]
+    samples = lines.reshape(size.height, -1).take(columns, 1, mode="wrap")  # the quickest mode
     total = np.add.reduce(samples, 1, np.min_scalar_type(256 * count), initial=count // 2)
     small = (total // count).astype(np.uint8).reshape(*size, 3)
     return small[..., ::-1].copy() if bgr and isinstance(picture, np.ndarray) else small

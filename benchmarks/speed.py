@@ -86,7 +86,8 @@ def processes(folder: Path) -> None:
         "`--help`": [*RUN, "train", "--help"],
         "A flag error": [*RUN, "train", "--attn-dim", "30"],
     }
-    start = partial(subprocess.run, capture_output=True)
+    as_a_user = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}  # whose Python keeps what it has compiled
+    start = partial(subprocess.run, capture_output=True, env=as_a_user)
     timed = interleaved({name: partial(seconds, partial(start, words)) for name, words in commands.items()}, 11)
     row("One prediction, whole process", timed.pop("plain"), timed.pop("ours"), "s")
     peaks = (int(start([sys.executable, "-c", PEAK, *commands[name]]).stdout.split()[-1]) for name in ("plain", "ours"))

@@ -7,14 +7,16 @@ import numpy as np
 import onnxruntime
 import pytest
 import torch
-from helpers import dot
+from helpers import SMALL, dot
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
 from actpred.errors import ActpredError
+from actpred.export import in_memory
 from actpred.policies import checkpoint
 from actpred.predict import ActionPredictorInference
+from actpred.train import train
 from actpred.utils.arrays import parse_rows, plain, spaced
 
 FRAMES = [dot(0.2, 0.3), dot(0.5, 0.5), dot(0.7, 0.4)]
@@ -44,9 +46,15 @@ def test_arrays_images_paths_and_the_command_agree(model, paths, cli):
     assert np.array_equal(predictor.predict(FRAMES), predictor.predict(FRAMES, np.zeros((5, 3))))
 
 
+@pytest.fixture(scope="module")
+def planner(data, tmp_path_factory):
+    how = {"epochs": 1, "action_chunk_size": 8}
+    return in_memory(train(data_dir=data, checkpoint_dir=tmp_path_factory.mktemp("planner"), **how, **SMALL))
+
+
 @pytest.mark.parametrize("stride", [2, 3, 4, 8])
-def test_each_chunk_comes_from_the_frames_just_before_it(stride, onnx_file):
-    stream, plain_predictor = ActionPredictorInference(onnx_file, stride=stride), ActionPredictorInference(onnx_file)
+def test_each_chunk_comes_from_the_frames_just_before_it(stride, planner):
+    stream, plain_predictor = ActionPredictorInference(planner, stride=stride), ActionPredictorInference(planner)
     frames = [dot(*place) for place in np.random.default_rng(0).random((3 * stride, 2))]
     actions = [np.zeros(3)] * 5 + [stream.step(frame) for frame in frames]
     for now in stride, 2 * stride:

@@ -44,4 +44,4 @@ def test_flow_takes_one_of_two_ways_where_regression_goes_between(head, expected
         optimizer.zero_grad()
         head.loss(tokens, ways, valid).backward()
         optimizer.step()
-    assert head(tokens)[0, 0].abs().tolist() == pytest.approx([expected] * 4, abs=0.15)
+    assert head(tokens)[0].flatten().abs().tolist() == pytest.approx([expected] * 4, abs=0.15)

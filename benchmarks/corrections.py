@@ -29,7 +29,7 @@ class Task(NamedTuple):
     scenes: int  # on which each policy is scored
 
 
-TASKS = {"racing": Task(150, 150, 0.25, 8, 4), "catch": Task(150, 150, 0.7, 4, 20), "walker": Task(80, 80, 10, 8, 30)}
+TASKS = {"racing": Task(150, 150, 0.25, 8, 4), "catch": Task(150, 150, 0.7, 4, 100), "walker": Task(80, 80, 10, 8, 30)}
 
 
 def record(

@@ -73,7 +73,7 @@ def run(given: dict[str, Any]) -> None:
     say("== Training")
     best = train(data_dir=data, epochs=scaled(scenario.epochs), **flags)
     assert best
-    say(after_training(best, data, in_memory(best)))
+    say(after_training(best, data, in_memory(best))[1])
     say("== Exporting")
     say(export(model=best, output=model))
     say("== The ONNX model controls the robot, in scenes that it has not seen")

@@ -11,7 +11,7 @@ OPTIONS = {"training": TrainOptions} | {f"--policy {name}": spec.config for name
 
 
 def run(given: dict[str, Any]) -> None:
-    """Train, then print the verdict and the next command."""
+    """Train, then print the verdict."""
     Settings.check_early(TrainOptions, given)
     from actpred.train import train
 
@@ -20,5 +20,7 @@ def run(given: dict[str, Any]) -> None:
         from actpred.export import in_memory
 
         backend = in_memory(best)
-        print(after_training(best, Path(backend.metadata.training["options"]["data_dir"]), backend))
-        print(f"Next: {command_line('export', '--model', best, '--output', 'model.onnx')}")
+        passed, verdict = after_training(best, Path(backend.metadata.training["options"]["data_dir"]), backend)
+        print(verdict)
+        if passed:  # a failing verdict names its own next step
+            print(f"Next: {command_line('export', '--model', best, '--output', 'model.onnx')}")

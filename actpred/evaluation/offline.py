@@ -97,7 +97,7 @@ def evaluate(options: EvalOptions, short: bool = False, backend: Backend | None 
     with ActionPredictorInference(backend or options.model, **options.for_predictor()) as predictor:
         if not (trial := try_out(predictor, options, short)):
             if short:
-                return {}, f"Verdict: {CANNOT_TELL}. No step is held out, so record some new episodes."
+                return {"passed": False}, f"Verdict: {CANNOT_TELL}. No step is held out, so record some new episodes."
             raise ActpredError(f"the model trained on all of {options.data_dir}; add --all-episodes to use them anyway")
         evidence, stats = trial.evidence, predictor.metadata.actions
         commands = _commands(predictor.metadata, options.data_dir)
@@ -132,7 +132,8 @@ def evaluate(options: EvalOptions, short: bool = False, backend: Backend | None 
     return result, "\n".join([*lines, f"Report: {page}"])
 
 
-def after_training(best: Path, data_dir: Path, backend: Backend) -> str:
-    """The verdict on a new model, from a sample of its held-out steps."""
+def after_training(best: Path, data_dir: Path, backend: Backend) -> tuple[bool, str]:
+    """Whether a new model passes on a sample of its held-out steps, and the verdict in words."""
     options = EvalOptions(model=best, data_dir=data_dir, report=best.with_name("report.html"))
-    return f"Wrote {best}\n{evaluate(options, True, backend)[1]}"
+    result, text = evaluate(options, True, backend)
+    return result["passed"], f"Wrote {best}\n{text}"

@@ -149,6 +149,8 @@ def load_robot(source: str | os.PathLike) -> RobotDescription:
         if path.stat().st_size > MAX_BYTES:
             raise ActpredError("it is over 1 MiB, so it is no robot file")
         return _describe(tomllib.loads(path.read_text("utf-8-sig")), path.parent)
+    except FileNotFoundError as error:
+        raise ActpredError(f"{path} names {error.filename}, which does not exist; correct that path") from None
     except UnicodeError:
         raise ActpredError(f"{path} is not UTF-8 text; save it as UTF-8") from None
     except (tomllib.TOMLDecodeError, RecursionError) as error:

@@ -1,4 +1,5 @@
 import json
+import shutil
 from pathlib import Path
 
 import gymnasium as gym
@@ -91,3 +92,10 @@ def test_episodes_that_trained_the_model_are_left_out(data, tmp_path, refused, c
     words = "eval", "--model", best, "--json", "--data-dir"
     assert [json.loads(cli(*words, "one", *more))["steps"] for more in ([], ["--all-episodes"])] == [6, 40]
     assert "3 columns" in refused(*words, data)
+
+
+def test_fine_tuning_on_what_the_parent_learned_cannot_tell(data, pt, cli):
+    held = json.loads(cli("eval", "--model", pt, "--data-dir", data, "--json", "--report", "a.html"))["episodes"]
+    shutil.copytree(next(folder for folder in sorted(data.iterdir()) if folder.name not in held), "data/known")
+    said = cli("train", "--init-from", pt, "--epochs", 1)
+    assert "No step is held out" in said and " export " not in said

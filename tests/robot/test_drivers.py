@@ -208,6 +208,7 @@ def test_an_arm_with_no_calibration_is_not_moved(arm):
         ('kind = "sim:catch"\n[cameras]\nmain = {source = "x", size = "big"}', "WIDTHxHEIGHT"),
         ('kind = "sim:catch"\n[leader]\nport = "x"', "for the so101"),
         ('kind = "bot4cj"\nservos = "robot.toml"', "outside any @ block"),
+        ('kind = "bot4cj"\nservos = "std.mt"', "robot.toml names std.mt, which does not exist"),
     ],
 )
 def test_a_wrong_robot_file_gets_one_line(refused, text, cause):

@@ -107,7 +107,7 @@ def test_two_processes_train_one_model(data):
     words += ["--image-size", "32", "--attn-dim", "32", "--batch-size", "32", "--action-chunk-size", "1"]
     ended = subprocess.run(launcher + words, env=ENVIRONMENT, capture_output=True, text=True)
     assert ended.returncode == 0, ended.stderr
-    assert ended.stdout.count("Verdict: looks good") == 1
+    assert ended.stdout.count("Verdict: looks good") == ended.stdout.count("Next: ") == 1
     assert sorted(os.listdir("checkpoints")) == [".last.lock", "best_inference.pt", "last.pt", "report.html"]
 
 
@@ -155,4 +155,5 @@ def test_episodes_with_and_without_a_state_need_the_flag(quick, refused, cli):
     np.save("data/episode_002/states.npy", np.ones((20, 4)))
     shutil.copytree("data/episode_002/images", "data/episode_002/images_wrist")
     assert "--state-dim 0" in refused("train")
-    assert "Verdict" in cli("train", "--state-dim", 0, "--n-action-steps", 12, "--epochs", 1, "--image-size", 16)
+    said = cli("train", "--state-dim", 0, "--n-action-steps", 12, "--epochs", 1, "--image-size", 16)
+    assert "Verdict" in said and "looks good" not in said and " export " not in said

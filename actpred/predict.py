@@ -125,7 +125,7 @@ class ActionPredictorInference:
         if executed is not None:
             done = finite(executed, (self.action_dim,), "the executed action")
             history = np.concatenate([history[:-1], done[None]])[: self.history_len]
-        if self._scheduler.steps_to_spare() < self.frame_len:  # otherwise no prediction will see this frame
+        if self.looks:
             moment, span = self._resize(image), self.metadata.config.span
             self._recent = [*self._recent[1:], moment] if self._recent else [moment] * span
             self._views.extend([self._views_of(self._recent)] * (1 if self._views else self.metadata.config.views))
@@ -133,6 +133,11 @@ class ActionPredictorInference:
         action = self._scheduler.next(lambda: self._decide(self._features(views), history, state), patience)
         self._history = np.concatenate([history, action[None]])[1:]
         return action
+
+    @property
+    def looks(self) -> bool:
+        """Whether a prediction may see the frame of the next `step`. Within a chunk, most frames go unseen."""
+        return self._scheduler.steps_to_spare() < self.frame_len
 
     def instruct(self, instruction: str | np.ndarray | None) -> None:
         """Change a VLA's instruction, as text or token ids. It is encoded once; None keeps the current one."""

@@ -12,7 +12,7 @@ from actpred.images import decode
 from actpred.predict import ActionPredictorInference
 from actpred.utils.console import progress
 
-DIM, KNOCK = 0.5, 1 / 32  # of the light; of the frame's height and width
+KNOCK = 1 / 32  # of the frame's height and width
 SET_OFF_STEPS, SET_OFF_EPISODES = 12, 6
 
 
@@ -50,6 +50,13 @@ def at_rest(predictor: ActionPredictorInference, state: np.ndarray | None, other
 def _knocked(frame: np.ndarray) -> np.ndarray:
     down, across = (round(KNOCK * side) for side in frame.shape[:2])
     return np.pad(frame[down:, across:], [(0, down), (0, across), (0, 0)], "edge")
+
+
+def _pictures(frames: dict[str, np.ndarray], wrong: dict[str, np.ndarray]) -> dict[str, dict[str, np.ndarray]]:
+    """What each free run is shown."""
+    dim = {camera: frame // 2 for camera, frame in frames.items()}
+    shifted = {camera: _knocked(frame) for camera, frame in frames.items()}
+    return {"free_running": frames, "blind": wrong, "dim": dim, "shifted": shifted}
 
 
 class FreeRun:
@@ -97,15 +104,14 @@ class Replayer:
         runs = {view: self._free_run(episode) for view in ("free_running", "blind", "dim", "shifted")}
         guesses, cold = defaultdict[str, list[np.ndarray]](list), np.zeros_like(stats.mean).clip(stats.low, stats.high)
         for step, other in enumerate(elsewhere):
-            frames, (history, state) = camera_frames(episode, step), past(self.predictor, episode, step)
-            wrong = past(self.predictor, *other)[1]
+            if runs["free_running"].predictor.looks:
+                pictures = _pictures(camera_frames(episode, step), camera_frames(*other))
+            (history, state), wrong = past(self.predictor, episode, step), past(self.predictor, *other)[1]
             if state is not None and wrong is not None:  # a sensor that is no echo is part of what the model sees
                 wrong = np.where(np.isin(np.arange(len(state)), [*self.states.echoes]), state, wrong)
-            views = {"free_running": (frames, state), "blind": (camera_frames(*other), wrong)}
-            views["dim"] = {name: (frame * np.float32(DIM)).astype(np.uint8) for name, frame in frames.items()}, state
-            views["shifted"] = {name: _knocked(frame) for name, frame in frames.items()}, state
+            states = dict.fromkeys(runs, state) | {"blind": wrong}
             for view, run in runs.items():
-                guesses[view].append(run.step(*views[view]))
+                guesses[view].append(run.step(pictures[view], states[view]))
             if step % stride:
                 continue
             # The mean says nothing about the moment, whereas zeros would say that it is a cold start.
@@ -116,7 +122,7 @@ class Replayer:
                 probes |= {f"{view}_from_rest": (view, resting) for view in ("blind", "dim", "shifted")}
             for way, (view, told) in probes.items():
                 predictor = runs[view].predictor
-                guesses[way] += list(predictor.decide(predictor.encode(), told, views[view][1])[:stride])
+                guesses[way] += list(predictor.decide(predictor.encode(), told, states[view])[:stride])
             guesses["repeat"] += [episode.actions[step - 1] if step else cold] * stride
             guesses["rest"] += [rest] * stride
         guesses |= {"mean": [stats.mean] * len(episode), "repeat_free_running": [cold] * len(episode)}

@@ -13,7 +13,6 @@ from actpred.config import FitOptions
 from actpred.errors import ActpredError
 from actpred.policies.backbones import memory_format
 from actpred.policies.base import Policy
-from actpred.training.allocator import keep_freed_memory
 
 
 @dataclass
@@ -68,7 +67,6 @@ def claim(options: FitOptions) -> Iterator[Hardware]:
             raise ActpredError(f"each process needs a GPU of its own; use --nproc-per-node {cards} or --device cpu")
         torch.cuda.set_device(device)
         torch.backends.cudnn.deterministic = True
-    keep_freed_memory()
     with ExitStack() as stack:
         stack.callback(torch.set_num_threads, torch.get_num_threads())
         torch.set_num_threads(options.threads or torch.get_num_threads())

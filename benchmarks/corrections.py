@@ -29,7 +29,12 @@ class Task(NamedTuple):
     scenes: int  # on which each policy is scored
 
 
-TASKS = {"racing": Task(150, 150, 0.25, 8, 4), "catch": Task(150, 150, 0.7, 4, 100), "walker": Task(80, 80, 10, 8, 30)}
+TASKS = {
+    "racing": Task(150, 150, 0.25, 8, 4),
+    "pendulum": Task(300, 300, 1, 8, 30),
+    "catch": Task(150, 150, 0.7, 4, 100),
+    "walker": Task(40, 40, 10, 8, 50),
+}
 
 
 def record(
